@@ -9,7 +9,7 @@ CDK := node_modules/.bin/cdk
 VENV := .venv/.installed
 NODE := node_modules/.installed
 
-.PHONY: help setup demo shop test lint docs synth deploy destroy bench bench-sql faults overload lock
+.PHONY: help setup demo shop test lint docs synth deploy destroy bench faults lock
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1 -/p' Makefile | sed 's/^/make /; s/ -/: /'
@@ -47,20 +47,11 @@ destroy: $(VENV) $(NODE) ## delete the stacks, and list what outlives them
 	$(CDK) destroy --all $(ARGS)
 	@.venv/bin/python -m weir.cli.remains $(ARGS)
 
-bench: $(VENV) ## compare throughput with the stock Powertools recipe
-	@.venv/bin/python -m benchmarks.throughput $(ARGS)
-
-bench-sql: $(VENV) ## compare @service.sql with DBOS and with an inbox
-	@.venv/bin/uv pip install --quiet --compile-bytecode --python .venv/bin/python \
-		--target build/dbos --requirements benchmarks/sql/requirements.txt \
-		$$(grep -o '^psycopg[^ ]*' requirements.txt)
-	@PYTHONPATH=build/dbos .venv/bin/python -m benchmarks.sql $(ARGS)
+bench: setup ## run every timing; ARGS picks from throughput, sql, overload, sending and features
+	@.venv/bin/python -m benchmarks $(ARGS)
 
 faults: $(VENV) ## count what Weir and the stock recipe lose or double under faults
 	@.venv/bin/python -m tests.faults.report $(ARGS)
-
-overload: $(VENV) ## offer one burst to PostgreSQL through three designs
-	@.venv/bin/python -m benchmarks.overload $(ARGS)
 
 lock: $(VENV) ## pin what pyproject.toml asks for, in the bundles too; ARGS=--upgrade takes newer versions
 	.venv/bin/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

@@ -1,6 +1,6 @@
 """`weir send --via queue` beside a loop of `send_message`, and its memory on large files.
 
-    python -m benchmarks.sending [LINES ...]
+    make bench ARGS="sending [LINES ...]"
 
 Both talk HTTP to a stand-in for SQS on loopback, which waits 5 ms a call and only counts. `weir`
 is timed as a whole process, with its start and its check of the file. The loop is timed alone.
