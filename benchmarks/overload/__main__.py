@@ -10,7 +10,7 @@ from benchmarks.overload import chart, report
 from benchmarks.overload.designs import Design
 from benchmarks.overload.run import Burst, Result, run
 from benchmarks.overload.server import Server, running
-from weir.cli.local.processes import unwinding_on_signals
+from weir.cli.signals import unwinding_on_signals
 from weir.testing.postgres import NoServer
 
 MAX_CONNECTIONS = 50

@@ -13,7 +13,7 @@ from benchmarks.overload.server import Server, running
 from benchmarks.sql.designs import Design
 from benchmarks.sql.run import SKUS, Load, consumers, rate, shop_on
 from weir.cli.errors import WeirError
-from weir.cli.local.processes import unwinding_on_signals
+from weir.cli.signals import unwinding_on_signals
 from weir.testing.postgres import NoServer
 
 _HOT = 100

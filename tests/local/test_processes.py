@@ -28,6 +28,34 @@ with emulator.running() as running:
     input()
     raise RuntimeError
 """
+DROP = """
+import os, signal, time
+from weir.cli.signals import unwinding_on_signals
+
+def kill():
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(60)
+
+def in_a_library():
+    try:
+        kill()
+    except BaseException:
+        pass
+
+class in_a_finalizer:
+    def __del__(self):
+        kill()
+
+with unwinding_on_signals():
+    try:
+        {}
+    finally:
+        try:
+            raise OSError
+        except OSError:
+            os.kill(os.getpid(), signal.SIGTERM)
+        print("cleaned")
+"""
 HANDLER = "import os\ndef handler(event, context): return [os.getpid(), os.getppid()]"
 
 
@@ -76,6 +104,17 @@ def test_neither_the_emulator_nor_its_workers_outlive_the_run(ending, tmp_path):
 
     assert within(30, lambda: not any(map(is_running, pids)))
     assert ending == "SIGKILL" or not Path(folder).exists()
+
+
+@pytest.mark.parametrize(
+    "block", ["in_a_library(); time.sleep(60)", "in_a_finalizer(); time.sleep(60)"]
+)
+def test_a_signal_whose_exit_is_dropped_still_ends_the_run_and_lets_it_clean_up(block):
+    command = [sys.executable, "-c", DROP.format(block)]
+
+    ran = subprocess.run(command, capture_output=True, text=True, timeout=30)
+
+    assert (ran.returncode, ran.stdout) == (128 + signal.SIGTERM, "cleaned\n")
 
 
 def test_a_port_that_is_taken_is_refused_without_a_call_to_its_server():

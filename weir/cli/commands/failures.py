@@ -77,7 +77,7 @@ def replay(
         raise typer.BadParameter(str(error), param_hint="--since") from None
 
     from weir.cli.failures.replay import replay
-    from weir.cli.local.processes import unwinding_on_signals
+    from weir.cli.signals import unwinding_on_signals
 
     context.with_resource(unwinding_on_signals())
     if not replay(context.obj, start, now, timeout if wait else None):

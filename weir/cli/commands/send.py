@@ -30,8 +30,8 @@ def send(
     timeout: Timeout = DEFAULT_TIMEOUT,
 ) -> None:
     """Check a file of commands, then send them all."""
-    from weir.cli.local.processes import unwinding_on_signals
     from weir.cli.sending.reporting import send_file
+    from weir.cli.signals import unwinding_on_signals
 
     context.with_resource(unwinding_on_signals())
     if not send_file(context.obj, file, via, timeout if wait else None):

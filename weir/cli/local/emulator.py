@@ -16,7 +16,7 @@ from weir.cdk import cache
 from weir.cli.errors import WeirError
 from weir.cli.isolation import local_environment
 from weir.cli.local.fetching import download
-from weir.cli.local.processes import unwinding_on_signals
+from weir.cli.signals import unwinding_on_signals
 from weir.testing import processes
 
 HOST = "127.0.0.1"

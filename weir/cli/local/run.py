@@ -23,9 +23,9 @@ from weir.cli.local import cdk, emulator
 from weir.cli.local.app import App
 from weir.cli.local.deploying import deploy
 from weir.cli.local.events import Listener
-from weir.cli.local.processes import exit_if_told, unwinding_on_signals
 from weir.cli.local.server import Server
 from weir.cli.options import DEFAULT_PORT
+from weir.cli.signals import unwinding_on_signals
 from weir.cli.terminal import err, out, print_json
 from weir.cli.web import Front
 from weir.testing import processes
@@ -61,7 +61,6 @@ def serve(app: App, server: Server, port: int, *, as_json: bool) -> None:
             while listeners and running.process.poll() is None:
                 with suppress(BotoCoreError):  # if the emulator has stopped, that is said below
                     _show_events(listeners, as_json=as_json)
-                exit_if_told()
                 time.sleep(_LISTENING_SECONDS)
             running.process.wait()
         except KeyboardInterrupt:
