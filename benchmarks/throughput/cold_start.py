@@ -20,6 +20,7 @@ from weir.cdk.source import Source
 from weir.runtime.metrics import Way
 
 _RUNS = 3
+_HEADERS = 76  # bytes for each file in a zip, beside two copies of its name
 # The recipe needs the same packages and models, but not these.
 _WEIR_ONLY = ("lambdas/handlers/", "weir/runtime/http/", "weir/runtime/receiver/")
 _TIMED = "import time; began = time.perf_counter(); {}; print(time.perf_counter() - began)"
@@ -36,9 +37,8 @@ def cold_starts() -> Iterator[tuple[str, float, float]]:
         bundle = bundle_of(source, "dynamodb")
         bundle = replace(bundle, files={**bundle.files, Path("stock.py"): Path(stock.__file__)})
         bundle.write(plain)
-        shutil.rmtree(plain / "botocore")
         bundle.packages.install(Path(temporary, "published"))
-        Path(temporary, "published", "botocore").rename(plain / "botocore")
+        shutil.copytree(Path(temporary, "published"), plain, dirs_exist_ok=True)
         bundle.write(uncompiled)
         bundle.write(compiled, sys.executable)
 
@@ -67,6 +67,9 @@ def _import_ms(folder: Path, code: str) -> float:
 
 def _zipped_sizes(folder: Path) -> dict[str, float]:
     with zipfile.ZipFile(io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for path in folder.rglob("*"):
+        for path in filter(Path.is_file, folder.rglob("*")):
             archive.write(path, path.relative_to(folder))
-        return {entry.filename: entry.compress_size / 1e6 for entry in archive.infolist()}
+        return {
+            entry.filename: (entry.compress_size + _HEADERS + 2 * len(entry.filename)) / 1e6
+            for entry in archive.infolist()
+        }

@@ -1,5 +1,4 @@
 import os
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -61,10 +60,10 @@ def test_lambda_gets_the_versions_that_the_tests_ran():
         assert set(Packages((path,)).pins()) <= tested, f"Update {path} from requirements.txt."
 
 
-@pytest.mark.parametrize("ledger", ["dynamodb", "postgres"])
-def test_the_pins_hold_everything_that_the_pinned_packages_need(ledger):
-    pinned = {canonicalize_name(Requirement(pin).name) for pin in packages_for(ledger).pins()}
-    assert ("psycopg" in pinned) == (ledger == "postgres")
+@pytest.mark.parametrize("store", ["dynamodb", "postgres"])
+def test_the_pins_hold_everything_that_the_pinned_packages_need(store):
+    pinned = {canonicalize_name(Requirement(pin).name) for pin in packages_for(store).pins()}
+    assert ("psycopg" in pinned) == (store == "postgres")
     python = {"python_version": PYTHON_VERSION, "python_full_version": f"{PYTHON_VERSION}.0"}
     on_lambda = python | {"sys_platform": "linux", "platform_system": "Linux", "extra": ""}
     needed = {
@@ -150,6 +149,29 @@ def test_a_users_requirements_are_resolved_around_weirs_pins_without_the_cdk(
     assert resolve(text, encoding) == ["jmespath-1.0.0", "pricing-1.0", "rates-3.0"]
 
 
+@pytest.mark.parametrize("line", ["-r deps/base.txt", '--requirement="deps/base.txt"  # ours'])
+def test_an_edit_to_a_file_that_the_requirements_take_in_reaches_the_bundle(
+    resolve, tmp_path, line
+):
+    write(tmp_path, {"deps/base.txt": "rates\r\n-r more.txt\r\n", "deps/more.txt": ""})
+    assert resolve(line) == ["jmespath-1.0.0", "rates-3.0"]
+    write(tmp_path, {"deps/more.txt": "pricing\njmespath==0.9.0"})
+    assert resolve(line) == ["jmespath-1.0.0", "pricing-1.0", "rates-3.0"]
+
+
+def test_an_editable_package_is_refused_unless_it_is_the_services_own_project(resolve, tmp_path):
+    def project(folder):
+        """Whose build needs nothing, and gives a wheel that is there already."""
+        wheel = tmp_path / "wheels/rates-3.0-py3-none-any.whl"
+        build = f"import shutil\ndef build_editable(to, *_): shutil.copy({str(wheel)!r}, to); "
+        system = "[build-system]\nrequires = []\nbuild-backend = 'b'\nbackend-path = ['.']"
+        return write(folder, {"pyproject.toml": system, "b.py": f"{build}return {wheel.name!r}"})
+
+    assert "rates-3.0" in resolve(f"-e {project(tmp_path)}")
+    with pytest.raises(SynthesisError, match="lib with -e, which Lambda cannot follow"):
+        resolve(f"-e {project(tmp_path / 'lib')}")
+
+
 def test_a_range_that_leaves_out_weirs_version_is_refused(resolve):
     with pytest.raises(SynthesisError, match="allows Weir's versions"):
         resolve("jmespath>=2")
@@ -186,6 +208,18 @@ def test_lambda_can_read_every_file_whatever_the_umask(packages, tmp_path):
     assert modes == [0o644] * 4
 
 
+def test_a_program_in_a_package_or_the_source_can_still_be_run(packages, tmp_path):
+    theirs = write(packages.cached_at(), {"theirs": ""}) / "theirs"
+    mine = write(tmp_path, {"mine": ""}) / "mine"
+    before = Bundle(packages, {Path("mine"): mine}).fingerprint()
+    for program in (theirs, mine):
+        program.chmod(0o700)
+    bundle = Bundle(packages, {Path("mine"): mine})
+    bundle.write(tmp_path / "out")
+    assert [path.stat().st_mode & 0o777 for path in (tmp_path / "out").iterdir()] == [0o755] * 2
+    assert bundle.fingerprint() != before
+
+
 def test_a_failed_fetch_says_what_to_check_and_caches_nothing(packages, monkeypatch):
     monkeypatch.setenv("UV_OFFLINE", "1")
     monkeypatch.setenv("UV_NO_CACHE", "1")
@@ -216,17 +250,3 @@ def test_the_packages_hold_no_trace_of_this_machine():
     for path in filter(Path.is_file, packages.glob("*.dist-info/*")):
         assert path.name != "RECORD"
         assert sys.executable.encode() not in path.read_bytes()
-
-
-def test_every_handler_starts_on_the_bundle_alone(tmp_path, monkeypatch):
-    monkeypatch.setenv(BUNDLE_FOR, "host")
-    fetched(Packages())
-    bundle_in(ROOT / "lambdas", "lambdas.service:service").write(tmp_path, sys.executable)
-    monkeypatch.setenv("WEIR_STORE", "dynamodb")
-    for name in ("WEIR_TABLE_NAME", "WEIR_FAILURE_BUCKET", "WEIR_QUEUE_URL"):
-        monkeypatch.setenv(name, "unused")
-    code = "from lambdas.handlers import alb, direct, queue, read, stream, topic"
-    started = subprocess.run(
-        [sys.executable, "-BES", "-c", code], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert started.returncode == 0, started.stderr

@@ -6,18 +6,20 @@ import sys
 from pathlib import Path
 
 import aws_cdk as cdk
+import boto3
 import botocore.session
 import pytest
 from aws_cdk import aws_lambda as lambda_
 from botocore.loaders import Loader
 
-from tests.stacks.test_bundle import fetched, write
-from weir.cdk.bundle import Bundle
+from tests.stacks.test_bundle import ROOT, fetched, write
+from weir.cdk.bundle import Bundle, bundle_of
 from weir.cdk.bytecode import find_python
 from weir.cdk.code import code_of, runtime
 from weir.cdk.errors import SynthesisError
 from weir.cdk.packages import BUNDLE_FOR, Packages
-from weir.cdk.sdk_models import drop_manuals
+from weir.cdk.source import Source
+from weir.cdk.trimming import trim
 
 # Prints what two modules say, and the files that had to be compiled on the way.
 START = """
@@ -26,6 +28,12 @@ compiled = []
 sys.addaudithook(lambda event, args: event == "compile" and compiled.append(args[1]))
 import handler, package
 print(handler.says, package.says, *(path.rpartition("/")[2] for path in compiled))
+"""
+HANDLERS = """
+import sys
+sys.addaudithook(lambda event, args: event == "compile" and print(args[1]))
+from lambdas.handlers import alb, direct, ordered, queue, read, stream, topic
+from weir.runtime.triggers import relay, rescue, webhook
 """
 
 
@@ -54,6 +62,29 @@ def test_nothing_is_compiled_at_a_start_though_the_zip_has_reset_the_times(packa
     for path in written(packages, tmp_path / "out").rglob("*"):
         os.utime(path, (315532800, 315532800))
     assert start(tmp_path / "out") == ["first", "theirs"]
+
+
+def test_every_handler_starts_on_the_bundle_alone_and_compiles_none_of_it(tmp_path, monkeypatch):
+    monkeypatch.setenv(BUNDLE_FOR, "host")
+    fetched(Packages())
+    source = Source.at(ROOT / "lambdas", "lambdas.service:service")
+    bundle_of(source, "dynamodb").write(tmp_path, sys.executable)
+    variables = dict.fromkeys(["TABLE_NAME", "FAILURE_BUCKET", "QUEUE_URL", "EVENT_BUS"], "unused")
+    variables |= {"STORE": "dynamodb", "WAY": "queue", "WATCHED_QUEUES": "[]"}
+    for name, value in variables.items():
+        monkeypatch.setenv(f"WEIR_{name}", value)
+    command = [sys.executable, "-BES", "-c", HANDLERS]
+    started = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert started.returncode == 0, started.stderr
+    assert [path for path in started.stdout.splitlines() if str(tmp_path) in path] == []
+
+
+def test_a_traceback_and_inspect_show_the_source_of_what_was_compiled(packages, tmp_path):
+    write(packages.cached_at(), {"package.py": "def fail():\n    1 / 0  # theirs"})
+    handler = "import inspect, package\nassert '# theirs' in inspect.getsource(package.fail)\n"
+    said = " ".join(start(written(packages, tmp_path / "out", handler=f"{handler}package.fail()")))
+    assert 'handler.py", line 3, in <module> package.fail()' in said
+    assert 'package.py", line 2, in fail 1 / 0 # theirs' in said
 
 
 def test_a_bundle_starts_without_bytecode_too(packages, tmp_path):
@@ -117,17 +148,29 @@ def test_a_model_loses_its_manual_but_not_a_member_of_that_name(tmp_path):
     path.parent.mkdir(parents=True)
     member = {"shape": "Text", "documentation": "<p>Long.</p>"}
     path.write_bytes(gzip.compress(json.dumps({"members": {"documentation": member}}).encode()))
-    drop_manuals(tmp_path)
+    trim(tmp_path)
     left = json.loads(gzip.decompress(path.read_bytes()))
-    assert left == {"members": {"documentation": {"shape": "Text", "documentation": ""}}}
+    assert left == {"members": {"documentation": {"shape": "Text"}}}
+
+
+def models_in(packages):
+    folders = [str(packages / sdk / "data") for sdk in ("botocore", "boto3")]
+    return Loader(folders, include_default_search_paths=False)
+
+
+def newest(loader, kind):
+    services = loader.list_available_services(kind)
+    return {name: loader.determine_latest_version(name, kind) for name in services}
 
 
 def test_a_users_code_can_reach_every_service_that_the_sdk_knows(monkeypatch):
     monkeypatch.delenv(BUNDLE_FOR, raising=False)
-    models = fetched(Packages()).cached_at() / "botocore" / "data"
-    loader = Loader([str(models)], include_default_search_paths=False)
-    for kind in ("service-2", "endpoint-rule-set-1", "paginators-1", "waiters-2"):
-        assert loader.list_available_services(kind) == Loader().list_available_services(kind)
+    loader = models_in(fetched(Packages()).cached_at())
+    published = models_in(Path(boto3.__file__).parents[1])
+    for kind in ("service-2", "endpoint-rule-set-1", "paginators-1", "waiters-2", "resources-1"):
+        assert newest(loader, kind) == newest(published, kind)
+    # A resource asks for a client of its own version.
+    assert newest(loader, "resources-1").items() <= newest(loader, "service-2").items()
 
     session = botocore.session.Session()
     session.register_component("data_loader", loader)

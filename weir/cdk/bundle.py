@@ -5,12 +5,12 @@
 
 import hashlib
 import shutil
+import stat
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from py_compile import PycInvalidationMode
 
 from weir.cdk.bytecode import write_bytecode
 from weir.cdk.errors import SynthesisError
@@ -39,13 +39,12 @@ class Bundle:
             _write(file, folder / place)
         if python:
             _copy(self.packages.bytecode(python), folder)
-            # Checked at import, so that an edit in Lambda's console still counts.
-            write_bytecode(python, folder, self.files, folder, PycInvalidationMode.CHECKED_HASH)
+            write_bytecode(python, folder, self.files, folder, editable=True)
 
     @cached_property
     def _digests(self) -> list[str]:
         return sorted(
-            f"{place.as_posix()} {hashlib.sha256(_content(file)).hexdigest()}"
+            f"{place.as_posix()} {_mode(file):o} {hashlib.sha256(_content(file)).hexdigest()}"
             for place, file in self.files.items()
         )
 
@@ -79,8 +78,12 @@ def _copy(source: Path, target: Path, *left_out: str) -> None:
 
 def _write(file: Path | bytes, target: Path) -> None:
     target.write_bytes(_content(file))
-    # The CDK's zip keeps the mode, and Lambda reads as another user: a strict umask locks it out.
-    target.chmod(0o644)
+    target.chmod(_mode(file))
+
+
+def _mode(file: Path | bytes) -> int:
+    """The CDK's zip keeps it, and Lambda reads as another user, whom a strict umask locks out."""
+    return 0o755 if isinstance(file, Path) and file.stat().st_mode & stat.S_IXUSR else 0o644
 
 
 if __name__ == "__main__":

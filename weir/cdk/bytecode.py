@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from py_compile import PycInvalidationMode
 
 from uv import find_uv_bin
 
@@ -38,11 +37,16 @@ def find_python(version: str) -> str | None:
 
 
 def write_bytecode(
-    python: str, source: Path, places: Iterable[Path], target: Path, mode: PycInvalidationMode
+    python: str, source: Path, places: Iterable[Path], target: Path, *, editable: bool
 ) -> None:
-    """`mode` must go by hash, because the CDK's zip resets every file's time."""
+    """`editable` code is compared with its source at import, so an edit in Lambda's console counts.
+
+    The rest is a fifth smaller for having no columns: its tracebacks show lines, with no carets.
+    """
+    # By hash, because the CDK's zip resets every file's time.
+    mode, options = ("CHECKED_HASH", []) if editable else ("UNCHECKED_HASH", ["-Xno_debug_ranges"])
     done = subprocess.run(
-        [python, "-I", "-S", "-c", _COMPILE, str(source), str(target), mode.name],
+        [python, "-I", "-S", *options, "-c", _COMPILE, str(source), str(target), mode],
         input=json.dumps([place.as_posix() for place in places if place.suffix == ".py"]),
         capture_output=True,
         text=True,

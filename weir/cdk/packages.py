@@ -3,7 +3,6 @@
 import glob
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -11,15 +10,17 @@ import sysconfig
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from py_compile import PycInvalidationMode
 from typing import Literal
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from uv import find_uv_bin
 
 from weir.cdk import cache
 from weir.cdk.bytecode import find_python, write_bytecode
 from weir.cdk.errors import SynthesisError
-from weir.cdk.sdk_models import drop_manuals
+from weir.cdk.requirements import packages_in, text_of
+from weir.cdk.trimming import needs_bytecode, trim
 
 PYTHON_VERSION = "3.14"
 RUNTIME = Path(__file__).parents[1] / "runtime"
@@ -27,10 +28,9 @@ RUNTIME = Path(__file__).parents[1] / "runtime"
 BUNDLE_FOR = "WEIR_BUNDLE_FOR"
 
 # Raise it when the same pins give other files, or caches and deployed assets stay as they are.
-_LAYOUT = "3"
+_LAYOUT = "4"
 # A project's one requirements.txt often lists these. The CDK alone is too large for Lambda.
 _FOR_DEPLOYING = ("weir-cdk", "aws-cdk-lib", "cdk-nag", "constructs", "jsii", "uv")
-_REQUIREMENT = re.compile(r"^[ \t]*(\w[\w.-]*)[ \t]*(\[.*?\])?[ \t]*(==)?", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Packages:
         if not packages.exists():
             with cache.filling(packages) as draft:
                 self.install(draft)
-                drop_manuals(draft)
+                trim(draft)
         return packages
 
     def compiler(self) -> str | None:
@@ -60,9 +60,9 @@ class Packages:
         if not compiled.exists():
             # Unlike Path.rglob, this is not upset when another synthesis takes its draft away.
             names = glob.glob("**/*.py", root_dir=packages, recursive=True)  # noqa: PTH207
-            places = map(Path, names)
+            places = filter(needs_bytecode, map(Path, names))
             with cache.filling(compiled) as draft:
-                write_bytecode(python, packages, places, draft, PycInvalidationMode.UNCHECKED_HASH)
+                write_bytecode(python, packages, places, draft, editable=False)
         return compiled
 
     def cached_at(self) -> Path:
@@ -70,7 +70,7 @@ class Packages:
 
     def key(self) -> str:
         host = [sysconfig.get_platform(), sys.implementation.cache_tag]
-        lines = [_LAYOUT, *(self._platform() or host), *self.pins(), *self._wanted_texts()]
+        lines = [_LAYOUT, *(self._platform() or host), *self.pins(), self._wanted_text()]
         return "\n".join(lines)
 
     def pins(self) -> list[str]:
@@ -78,11 +78,8 @@ class Packages:
         lines = (line.partition("#")[0].strip() for text in texts for line in text.splitlines())
         return sorted(set(filter(None, lines)))
 
-    def _wanted_texts(self) -> list[str]:
-        """With the files beside it, which it may take in with `-r`."""
-        paths = sorted(self.wanted.parent.glob("requirements*.txt")) if self.wanted else []
-        contents = (path.read_bytes() for path in paths)
-        return [each.decode(json.detect_encoding(each), "replace") for each in contents]
+    def _wanted_text(self) -> str:
+        return text_of(self.wanted) if self.wanted else ""
 
     def install(self, target: Path) -> None:
         """As they are published."""
@@ -103,18 +100,30 @@ class Packages:
                 f"uv could not fetch the functions' packages. Check the network, and {fix}.\n"
                 + done.stderr.strip()
             )
+        self._refuse_links(target)
         # The scripts hold this machine's path to Python, and the records hold their hashes.
         shutil.rmtree(target / "bin", ignore_errors=True)
         for path in [*target.glob("*.dist-info/RECORD"), *target.glob(".lock")]:
             path.unlink()
+
+    def _refuse_links(self, installed: Path) -> None:
+        """`-e` installs only a path on this machine. The service's own project needs no more."""
+        around = self.wanted.resolve().parents if self.wanted else ()
+        for path in installed.glob("*.dist-info/direct_url.json"):
+            origin = json.loads(path.read_bytes())
+            project = Path(url2pathname(urlsplit(origin["url"]).path)).resolve()
+            if origin.get("dir_info", {}).get("editable") and project not in around:
+                raise SynthesisError(
+                    f"{self.wanted} links to {project} with -e, which Lambda cannot follow: "
+                    "list a wheel of it, or move its code beside the service."
+                )
 
     def _lists(self) -> dict[str, list[str]]:
         """By uv's option. A lock file of the user's pins Weir's packages too, and there Weir's
         versions win. A range that leaves them out is a conflict."""
         versions = dict(pin.split("==") for pin in self.pins())
         overrides, excludes = [], list(_FOR_DEPLOYING)
-        for spelling, extras, pinned in _REQUIREMENT.findall("\n".join(self._wanted_texts())):
-            name = re.sub(r"[_.-]+", "-", spelling).lower()
+        for name, extras, pinned in packages_in(self._wanted_text()):
             if pinned and name in versions:
                 overrides.append(f"{name}{extras}=={versions[name]}")
             if name.startswith("aws-cdk"):
