@@ -8,7 +8,7 @@ from pydantic import AliasChoices, Field
 
 from tests.cloud.gateway import render
 from weir import Command, Key, Service
-from weir.cdk.ways.mapping import send_in_order
+from weir.cdk.api.mapping import send_in_order
 from weir.model.schemas import command_schema
 
 KEY = "a&b=%26+$input.body#end\"'"

@@ -11,9 +11,9 @@ from pydantic import BaseModel, Field
 from tests.services import bank
 from tests.synthesis import properties, templates
 from weir import Command, Ref, Service
-from weir.cdk.api_errors import GatewayProblem, gateway_errors
+from weir.cdk.api.errors import GatewayProblem, gateway_errors
+from weir.cdk.api.request_model import request_model, rules_in_words
 from weir.cdk.names import Part
-from weir.cdk.request_model import request_model, rules_in_words
 from weir.model.errors import InvalidCommand
 from weir.model.parsing import parse_command
 from weir.model.schemas import command_schema

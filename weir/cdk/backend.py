@@ -21,7 +21,7 @@ from weir.cdk.placing import apart, outermost
 from weir.cdk.settings import AUDIT, DEFAULTS
 from weir.cdk.shared import Shared
 from weir.cdk.source import Source
-from weir.cdk.stores.existing import Address, ExistingDatabase
+from weir.cdk.stores.existing import ExistingDatabase, Server
 from weir.cdk.stores.guard import create_once, guard_store
 from weir.cdk.stores.table import connect_to_table, table_for
 from weir.runtime.environment import Variable
@@ -83,7 +83,7 @@ class Backend(Construct):
         code = Source.at(source, service)
         self.service = code.load()
         store = store or ("postgres" if database else DEFAULTS.ledger)
-        address = Address(database) if database else None
+        server = Server(database) if database else None
         self.shared = shared = Shared(
             naming(outermost(self).stack_name, name or id),
             service,
@@ -103,7 +103,7 @@ class Backend(Construct):
             database_instance_type=database_instance_type,
             database_standby=database_standby,
             database_backup_days=database_backup_days,
-            **(address.props() if address else {}),
+            **(server.props() if server else {}),
         )
         self._check_store_suits_service()
         self._refuse_taken_names()
@@ -111,14 +111,14 @@ class Backend(Construct):
 
         shared.output(self, Output.SERVICE, code.described())
         if self.service.hooks:
-            self.node.add_validation(_HooksHaveAQueue(self))
+            self.require_queue_way(self, "The service's webhooks need the ordered queue")
         guard_store(self, shared)
         self.failure_bucket = self._failure_bucket()
         self._bucket_output = shared.output(
             self, Output.FAILURE_BUCKET_NAME, self.failure_bucket.bucket_name
         )
         self.instance: rds.DatabaseInstance | None = None  # only one of Weir's own
-        self.database = self._database(address, code) if store == "postgres" else None
+        self.database = self._database(server, code) if store == "postgres" else None
         self.table = (
             None if self.database else table_for(self, shared, table_name, table_stream_arn)
         )
@@ -147,6 +147,10 @@ class Backend(Construct):
             self._migration.limit_connections(self.shared.settings)
         if apart(self, construct):
             Stack.of(construct).add_stack_dependency(Stack.of(self))
+
+    def require_queue_way(self, part: Construct, reason: str) -> None:
+        """Checked at synthesis, since the ways may come in any order."""
+        part.node.add_validation(_HasQueueWay(self, reason))
 
     def connect(self, function: WeirFunction, *, writes: bool, lists_entries: bool) -> None:
         """Tell a function where the store is, and allow just the calls that the store makes."""
@@ -201,15 +205,15 @@ class Backend(Construct):
             )
         marks.add_metadata(mark, self.node.path)
 
-    def _database(self, address: Address | None, code: Source) -> "Database | AdoptedDatabase":
+    def _database(self, server: Server | None, source: Source) -> "Database | AdoptedDatabase":
         # Imported late: the CDK's RDS module would slow every other synthesis.
         from weir.cdk.stores.adopted import AdoptedDatabase
         from weir.cdk.stores.database import Database
         from weir.cdk.stores.migration import Migration
 
         database: Database | AdoptedDatabase
-        if address:
-            database = AdoptedDatabase(self, self.shared, address, code)
+        if server:
+            database = AdoptedDatabase(self, self.shared, server, source)
         else:
             database = Database(self, self.shared, self.failure_bucket)
             create_once(self, self.shared, database.instance, database.network.vpc)
@@ -247,10 +251,10 @@ class Backend(Construct):
 
 
 @jsii.implements(IValidation)
-class _HooksHaveAQueue:
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+class _HasQueueWay:
+    def __init__(self, backend: Backend, reason: str) -> None:
+        self._backend, self._reason = backend, reason
 
     def validate(self) -> list[str]:
-        lack = "The service's webhooks need the ordered queue: add a QueueWay to this Backend."
+        lack = f"{self._reason}: add a QueueWay to {self._backend.node.path}."
         return [] if Way.QUEUE in self._backend.parts else [lack]

@@ -4,18 +4,17 @@ import json
 
 from aws_cdk import Duration
 from aws_cdk import aws_events as events
-from aws_cdk import aws_events_targets as targets
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from weir.cdk.bucket_function import BucketFunction
 from weir.cdk.names import BUS_SUFFIX, Output
 from weir.cdk.shared import Shared
+from weir.cdk.triggers import poll_stream, run_every
 from weir.runtime.environment import Variable
 from weir.runtime.metrics import RELAY
 from weir.runtime.stores.dynamodb.index import EMITS
 
-_EVERY = Duration.minutes(1)
 _FILTERS = [
     {"NewImage": {EMITS: {"N": [{"exists": True}]}}},
     # An adopted stream of these kinds would never match. Let through, it raises an alarm.
@@ -42,35 +41,17 @@ class Relay(Construct):
         reading = ["dynamodb:DescribeStream", "dynamodb:GetRecords", "dynamodb:GetShardIterator"]
         self.publisher.allow(reading, stream_arn)
         self.publisher.allow(["dynamodb:ListStreams"], "*")
-        mapping = lambda_.CfnEventSourceMapping
-        patterns = (json.dumps({"eventName": ["INSERT"], "dynamodb": each}) for each in _FILTERS)
-        self.poller = mapping(
+        self.poller = poller = poll_stream(
             self,
-            "Poller",
-            function_name=self.publisher.function.function_name,
-            event_source_arn=stream_arn,
-            starting_position="TRIM_HORIZON",  # LATEST can skip records during a deployment
+            self.publisher,
+            stream_arn,
             batch_size=100,
-            filter_criteria=mapping.FilterCriteriaProperty(
-                filters=[mapping.FilterProperty(pattern=each) for each in patterns]
-            ),
-            function_response_types=["ReportBatchItemFailures"],
-            maximum_retry_attempts=-1,  # age alone ends the retries
-            maximum_record_age_in_seconds=self._settings.relay_record_age_seconds,
-            metrics_config=mapping.MetricsConfigProperty(metrics=["EventCount"]),
-            destination_config=mapping.DestinationConfigProperty(
-                on_failure=mapping.OnFailureProperty(
-                    destination=self.publisher.allow_failure_destination()
-                )
-            ),
+            record_age_seconds=self._settings.relay_record_age_seconds,
+        )
+        patterns = (json.dumps({"eventName": ["INSERT"], "dynamodb": each}) for each in _FILTERS)
+        poller.filter_criteria = poller.FilterCriteriaProperty(
+            filters=[poller.FilterProperty(pattern=each) for each in patterns]
         )
 
     def run_every_minute(self) -> None:
-        function = self.publisher.function
-        function.configure_async_invoke(retry_attempts=0, max_event_age=_EVERY)  # the next retries
-        events.Rule(
-            self,
-            "Schedule",
-            schedule=events.Schedule.rate(_EVERY),
-            targets=[targets.LambdaFunction(function)],
-        )
+        run_every(self, self.publisher.function, Duration.minutes(1))

@@ -26,11 +26,11 @@ from weir.runtime.edge.policy import Policy
 class EdgeFunctionStack(Stack):
     """Weir: the function that checks partners' tokens at the edge."""
 
-    def __init__(self, home: Stack, name: str, policy: Policy) -> None:
-        account = None if Token.is_unresolved(home.account) else home.account
+    def __init__(self, beside: Stack, name: str, policy: Policy) -> None:
+        account = None if Token.is_unresolved(beside.account) else beside.account
         stack_name = Part.EDGE_FUNCTION.stack_name(name)
         super().__init__(
-            Stage.of(home),
+            Stage.of(beside),
             stack_name,
             stack_name=stack_name,  # a Stage would put its own before it a second time
             env=Environment(account=account, region=EDGE_REGION),

@@ -46,7 +46,7 @@ class EdgeWay(Construct):
         name: str | None = None,
     ) -> None:
         super().__init__(scope, id)
-        shared, home = alb.backend.shared, outermost(self)
+        shared, stack = alb.backend.shared, outermost(self)
         audience = audiences if isinstance(audiences, str) else ",".join(audiences)
         if Token.is_unresolved(f"{issuer} {audience} {token_scope} {name}"):
             raise SynthesisError(
@@ -61,10 +61,10 @@ class EdgeWay(Construct):
             edge_scope=token_scope,
             edge_name=name,
         )
-        name = name or _own_name(shared.naming.label, home.region)
+        name = name or _own_name(shared.naming.label, stack.region)
         policy = Policy(issuer, shared.settings.edge_audiences, token_scope)
-        function = EdgeFunctionStack(home, name, policy)
-        home.add_stack_dependency(function)
+        function = EdgeFunctionStack(stack, name, policy)
+        stack.add_stack_dependency(function)
         alb.consumer.set(Variable.BEHIND_EDGE, "true")
 
         token_check = cloudfront.EdgeLambda(

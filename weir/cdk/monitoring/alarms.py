@@ -1,7 +1,7 @@
 """What is worth waking someone for. Each alarm has a section of its name in docs/runbook.md."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from aws_cdk import aws_cloudwatch as cloudwatch
 
@@ -12,9 +12,9 @@ from weir.cdk.monitoring.signals import (
     POLLED,
     POLLERS,
     RESCUING,
-    Series,
     Signals,
 )
+from weir.cdk.monitoring.total import Total
 from weir.cdk.settings import ORDERED
 from weir.runtime.kept import WEBHOOK
 from weir.runtime.metrics import RELAY, Metric, OutboxMetric, Way
@@ -31,26 +31,6 @@ _SHARE_OF_CONNECTIONS = 0.8
 _AT_ONCE = (1, 15)
 _SUSTAINED = (3, 10)
 _PROLONGED = (10, 15)  # longer than the longest batching window
-
-
-@dataclass
-class Total:
-    """A sum in CloudWatch's metric math, over the ways that are deployed."""
-
-    terms: list[str] = field(default_factory=list)
-    metrics: Series = field(default_factory=dict)
-
-    def add(self, term: str, **series: Series) -> "Total":
-        """For each way in the first series: `term`, with that way's metrics in its braces."""
-        for way in next(iter(series.values())):
-            # Missing data is a zero: neither Weir nor AWS reports one reliably.
-            self.terms.append(term.format_map({k: f"FILL({way}_{k}, 0)" for k in series}))
-            self.metrics |= {f"{way}_{key}": each[way] for key, each in series.items()}
-        return self
-
-    @property
-    def expression(self) -> str:
-        return " + ".join(self.terms)
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ from aws_cdk import aws_sns_subscriptions as subscriptions
 from constructs import Construct
 
 from weir.cdk.backend import MONITORING, Backend
-from weir.cdk.monitoring.alarms import Alarm, Total, alarms, edge_alarms
+from weir.cdk.monitoring.alarms import Alarm, alarms, edge_alarms
 from weir.cdk.monitoring.dashboard import rows
 from weir.cdk.monitoring.signals import Signals
+from weir.cdk.monitoring.total import Total
 from weir.cdk.names import EDGE_REGION, Output
 
 
@@ -71,15 +72,7 @@ class Monitoring(Construct):
     def _alarm(self, alarm: Alarm) -> cloudwatch.Alarm:
         metric = alarm.watches
         if isinstance(metric, Total):
-            period = Duration.minutes(alarm.period_minutes)
-            metric = cloudwatch.MathExpression(
-                expression=metric.expression,
-                using_metrics={
-                    id: each.with_(period=period) for id, each in metric.metrics.items()
-                },
-                label=alarm.name,
-                period=period,
-            )
+            metric = metric.metric(alarm.name, Duration.minutes(alarm.period_minutes))
         description = f"{alarm.description} See docs/runbook.md#{alarm.name.lower()}"
         breaching, out_of = alarm.periods
         made = cloudwatch.Alarm(

@@ -13,7 +13,7 @@ from weir.cdk.function import WeirFunction
 from weir.cdk.shared import Shared
 from weir.cdk.source import Source
 from weir.cdk.stores.authorities import refuse_unknown_regions
-from weir.cdk.stores.existing import Address
+from weir.cdk.stores.existing import Server
 from weir.runtime.environment import Variable
 from weir.runtime.stores.postgres.roles import Role
 
@@ -29,19 +29,19 @@ _FOR_EVENTS = {"events": ("AWS_ENDPOINT_URL_EVENTBRIDGE", "")}
 
 
 class AdoptedDatabase(Construct):
-    def __init__(self, scope: Construct, shared: Shared, address: Address, code: Source) -> None:
+    def __init__(self, scope: Construct, shared: Shared, server: Server, source: Source) -> None:
         super().__init__(scope, "Adopted")
-        self._address, given = address, address.given
-        self._groups = [address.group]
+        self._server, given = server, server.given
+        self._groups = [server.group]
         self.whereabouts = {
-            Variable.DATABASE_HOST.value: address.host,
-            Variable.DATABASE_PORT.value: address.port,
+            Variable.DATABASE_HOST.value: server.host,
+            Variable.DATABASE_PORT.value: server.port,
             Variable.DATABASE_NAME.value: given.name,
             Variable.DATABASE_SCHEMA.value: given.schema,
-            Variable.DATABASE_SECRET.value: address.secret,
+            Variable.DATABASE_SECRET.value: server.secret,
         }
         if given.authority:
-            path = self._bundled(given.authority, code, shared)
+            path = self._bundled(given.authority, source, shared)
             self.whereabouts[Variable.DATABASE_AUTHORITY.value] = path
         else:
             refuse_unknown_regions(self)
@@ -53,10 +53,10 @@ class AdoptedDatabase(Construct):
 
     def connect(self, function: WeirFunction, role: Role | None = None) -> None:
         """Whatever its `role`, a function logs in as the secret's user."""
-        function.join_vpc(self._address.subnets, self._groups)
+        function.join_vpc(self._server.subnets, self._groups)
         for name, value in (self.whereabouts | self._urls).items():
             function.function.add_environment(name, value)
-        secret = self._address.secret_pattern
+        secret = self._server.secret_pattern
         function.allow(["secretsmanager:GetSecretValue"], secret)
         # For a customer's key, which it would take a lookup to name.
         only_this_secret = {
@@ -67,7 +67,7 @@ class AdoptedDatabase(Construct):
 
     def _endpoints(self, called: dict[str, tuple[str, str]]) -> dict[str, str]:
         """With no private DNS and no route, either of which could clash with the VPC's own."""
-        vpc = self._address.vpc
+        vpc = self._server.vpc
         # The functions join this too, so the given group needs no rule for the endpoints.
         callers = ec2.CfnSecurityGroup(
             self, "Callers", vpc_id=vpc, group_description="The functions of a back end"
@@ -100,7 +100,7 @@ class AdoptedDatabase(Construct):
                 vpc_id=vpc,
                 vpc_endpoint_type="Interface",
                 service_name=f"com.amazonaws.{Aws.REGION}.{service}",
-                subnet_ids=self._address.subnets,
+                subnet_ids=self._server.subnets,
                 security_group_ids=[group.attr_group_id],
                 private_dns_enabled=False,
             )
@@ -109,13 +109,13 @@ class AdoptedDatabase(Construct):
             urls[variable] = f"https://{prefix}vpce-{rest}"
         return urls
 
-    def _bundled(self, authority: str, code: Source, shared: Shared) -> str:
-        wanted = (code.folder / authority).resolve()
-        places = [place for place, path in code.files().items() if path.resolve() == wanted]
+    def _bundled(self, authority: str, source: Source, shared: Shared) -> str:
+        wanted = (source.folder / authority).resolve()
+        places = [place for place, path in source.files().items() if path.resolve() == wanted]
         if not places or not _holds_certificates(wanted):
             key = shared.naming.worded("weir:database_authority")
             raise SynthesisError(
-                f"{key} is {authority}, but {code.folder} has no such file of certificates: "
+                f"{key} is {authority}, but {source.folder} has no such file of certificates: "
                 "put a PEM file in that folder, and give its path from there."
             )
         return f"{_CODE}/{places[0].as_posix()}"

@@ -43,7 +43,7 @@ class ExistingDatabase:
     authority: str | None = None
 
 
-class Address:
+class Server:
     """An `ExistingDatabase` as text, any of which may be a token."""
 
     def __init__(self, given: ExistingDatabase) -> None:

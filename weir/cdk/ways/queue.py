@@ -4,11 +4,11 @@ from aws_cdk import Duration
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
+from weir.cdk.api.rest import CommandApi
 from weir.cdk.backend import Backend
 from weir.cdk.nag import acknowledge
 from weir.cdk.names import Output
 from weir.cdk.settings import DEFAULTS, ORDERED, ORDERED_BATCH_SIZE, READ
-from weir.cdk.ways.api import CommandApi
 from weir.cdk.ways.base import BaseWay
 from weir.cdk.ways.functions import CONSUMING, StoreFunction
 from weir.cdk.ways.rescue import RescueFunction

@@ -1,8 +1,6 @@
 """A scheduled function that moves a way's old messages to the bucket before SQS deletes them."""
 
 from aws_cdk import Duration, Stack
-from aws_cdk import aws_events as events
-from aws_cdk import aws_events_targets as targets
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
@@ -10,6 +8,7 @@ from weir.cdk.backend import Backend
 from weir.cdk.bucket_function import BucketFunction
 from weir.cdk.names import rescue_of
 from weir.cdk.settings import RESCUE
+from weir.cdk.triggers import run_every
 from weir.cdk.ways.functions import CONSUMING
 from weir.runtime.environment import Variable
 from weir.runtime.metrics import Way
@@ -33,15 +32,8 @@ class RescueFunction(BucketFunction):
         self._allow_putting(f"{keys}*")
         listed = [keys, HELD_PREFIX] if way is Way.QUEUE else keys
         self.allow(["s3:ListBucket"], self._bucket_arn, {"StringEquals": {"s3:prefix": listed}})
-        # The next run is the retry. A sooner one would find the messages still hidden, and take
-        # the day's look for done.
-        self.function.configure_async_invoke(retry_attempts=0, max_event_age=_EVERY)
-        events.Rule(
-            self,
-            "Schedule",
-            schedule=events.Schedule.rate(_EVERY),
-            targets=[targets.LambdaFunction(self.function)],
-        )
+        # A sooner retry would find the messages still hidden, and take the day's look for done.
+        run_every(self, self.function, _EVERY)
 
     def watch(self, queue: sqs.IQueue, *, wait_seconds: int, reason: str) -> None:
         self._watched.append(Watched(queue.queue_url, wait_seconds, reason))

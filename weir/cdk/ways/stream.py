@@ -1,27 +1,16 @@
 """Poll: Kinesis to Lambda, in order. What keeps failing goes to the bucket before it expires."""
 
-import jsii
 from aws_cdk import Duration
 from aws_cdk import aws_kinesis as kinesis
-from aws_cdk import aws_lambda as lambda_
-from constructs import Construct, IValidation
+from constructs import Construct
 
 from weir.cdk.backend import Backend
 from weir.cdk.nag import acknowledge
 from weir.cdk.names import Output
 from weir.cdk.settings import DEFAULTS
+from weir.cdk.triggers import poll_stream
 from weir.cdk.ways.base import BaseWay
 from weir.runtime.metrics import Way
-
-
-@jsii.implements(IValidation)
-class _CanRelease:
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
-
-    def validate(self) -> list[str]:
-        fix = "A StreamWay's held keys are released through the ordered queue: add a QueueWay."
-        return [] if Way.QUEUE in self._backend.parts else [fix]
 
 
 class StreamWay(BaseWay):
@@ -51,7 +40,7 @@ class StreamWay(BaseWay):
             stream_batch_size=batch_size,
             stream_retention_hours=retention_hours,
         )
-        self.node.add_validation(_CanRelease(backend))
+        backend.require_queue_way(self, "Held keys are released through the ordered queue")
         settings = self._settings
         self.stream = kinesis.Stream(
             self,
@@ -68,29 +57,14 @@ class StreamWay(BaseWay):
         self.consumer.allow_parking()
         self.consumer.allow_holding()
         self.stream.grant_read(self.consumer.role)
-        # The L1 construct, because the CDK's S3 destination would let the function delete.
-        mapping = lambda_.CfnEventSourceMapping
-        self.poller = mapping(
+        self.poller = poll_stream(
             self,
-            "Poller",
-            function_name=self.function.function_name,
-            event_source_arn=self.stream.stream_arn,
-            starting_position="TRIM_HORIZON",  # LATEST can skip records during a deployment
+            self.consumer,
+            self.stream.stream_arn,
             batch_size=settings.stream_batch_size,
-            maximum_batching_window_in_seconds=1,
-            function_response_types=["ReportBatchItemFailures"],
-            bisect_batch_on_function_error=True,
-            # Age alone ends the retries. A count would give up in an outage, and break the order.
-            maximum_retry_attempts=-1,
-            maximum_record_age_in_seconds=settings.stream_record_age_seconds,
-            # No other metric tells an alarm that records went to the bucket.
-            metrics_config=mapping.MetricsConfigProperty(metrics=["EventCount"]),
-            # S3 gets the records themselves. SQS or SNS would get only their positions.
-            destination_config=mapping.DestinationConfigProperty(
-                on_failure=mapping.OnFailureProperty(
-                    destination=self.consumer.allow_failure_destination()
-                )
-            ),
+            record_age_seconds=settings.stream_record_age_seconds,
         )
+        self.poller.maximum_batching_window_in_seconds = 1
+        self.poller.bisect_batch_on_function_error = True
 
         self._output(Output.STREAM_NAME, self.stream.stream_name)

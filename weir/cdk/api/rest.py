@@ -9,14 +9,14 @@ from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
-from weir.cdk.api_errors import PROBLEM_HEADERS, QUEUE_REFUSED, gateway_errors
+from weir.cdk.api.errors import PROBLEM_HEADERS, QUEUE_REFUSED, gateway_errors
+from weir.cdk.api.mapping import SEND_MESSAGE, send_in_order
+from weir.cdk.api.request_model import request_model
 from weir.cdk.backend import Backend
 from weir.cdk.logs import log_group
 from weir.cdk.nag import acknowledge
-from weir.cdk.request_model import request_model
 from weir.cdk.settings import API_REQUESTS_A_SECOND
 from weir.cdk.shared import Shared
-from weir.cdk.ways.mapping import SEND_MESSAGE, send_in_order
 from weir.model.schemas import command_schema
 from weir.model.service import Service
 

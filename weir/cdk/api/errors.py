@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from http import HTTPStatus
 
-from weir.cdk.request_model import Schema, rules_in_words
+from weir.cdk.api.request_model import Schema, rules_in_words
 from weir.runtime.http.models import PROBLEM_TYPE, Problem
 
 PROBLEM_HEADERS = {"Content-Type": f"'{PROBLEM_TYPE}'"}
