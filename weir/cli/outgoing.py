@@ -5,11 +5,11 @@ from typing import NamedTuple, Self
 
 from pydantic_core import to_json
 
-from weir.model.commands import Command, content_of, entities_of, key_of
+from weir.model.commands import Command, content_of, entities_of, key_of, references
 from weir.model.dumping import Json
 
 # Line breaks can only be space between values. JSON allows the last two bare, and SQS does not.
-_ON_ONE_LINE = {"\n": " ", "\r": " ", "\ufffe": r"\ufffe", "\uffff": r"\uffff"}
+_ON_ONE_LINE = str.maketrans({"\n": " ", "\r": " ", "\ufffe": r"\ufffe", "\uffff": r"\uffff"})
 
 
 class Outgoing(NamedTuple):
@@ -24,9 +24,11 @@ class Outgoing(NamedTuple):
     def of(cls, command: Command, body: bytes | None = None) -> Self:
         content, key = to_json(content_of(command)), key_of(command)
         text = (body or content).decode().removeprefix("\ufeff").strip()
-        for bare, spelled in _ON_ONE_LINE.items():
-            text = text.replace(bare, spelled)
-        others = tuple(entity.name for entity in entities_of(command) if entity != key)
+        if not text.isprintable():
+            text = text.translate(_ON_ONE_LINE)
+        others: tuple[str, ...] = ()
+        if len(references(type(command))) > 1:
+            others = tuple(entity.name for entity in entities_of(command) if entity != key)
         return cls(command.id, key.name, others, text, content.decode())
 
     @property

@@ -89,10 +89,8 @@ def tracked(items: Iterable[T], description: str, total: int | None = None) -> I
     with progress() as bar:
         _bars.append(bar)
         try:
-            task = bar.add_task(description, total=total)
-            for item in items:
-                yield item
-                bar.advance(task)
+            # It moves the bar from a thread. To move it for each item would slow a large file.
+            yield from bar.track(items, total, description=description)
         finally:
             _bars.remove(bar)
 

@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Callable
 from functools import lru_cache, partial
+from json.encoder import encode_basestring as _quoted
 from typing import Any
 
 Schema = dict[str, Any]
@@ -24,9 +25,8 @@ _SPOILED = re.compile(
     r"[0-9]([.,][0-9]+)?[Ee]\+[0-9]{2,3}|#{3,}|Err:[0-9]{3}|#(N/?[ABDV]|[^\W\da-z][^\Wa-z]*(/0)?[!?])"
 )
 _KEPT_AS_TEXT = re.compile(r'="([^"]*)"')  # how exports make Excel keep the zeros of 007
+_STARTS_OF_THOSE = "0123456789#E="
 _LONGEST_QUOTE = 40
-
-_quoted = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class BadCell(ValueError):
@@ -38,7 +38,8 @@ def converter(choices: list[Schema], delimiter: str) -> Convert:
     types = {each.get("type") for each in choices}
     if choices and all("enum" in each or "const" in each for each in choices):
         values = [value for each in choices for value in each.get("enum") or [each["const"]]]
-        return partial(_one_of, {str(value): _quoted(value) for value in values})
+        # A few spellings fill the whole column, as they do that of the type.
+        return lru_cache(partial(_one_of, {str(value): json.dumps(value) for value in values}))
     if any(each.get("format") in ("date", "date-time") for each in choices):
         return _date
     if "number" in types:
@@ -63,6 +64,8 @@ def folded(name: str) -> str:
 
 
 def _text(cell: str) -> str:
+    if cell[0] not in _STARTS_OF_THOSE:
+        return _quoted(cell)
     if _SPOILED.fullmatch(cell):
         raise BadCell(f"a spreadsheet put {_shown(cell)} in place of the value: enter it as text")
     return _quoted(kept[1] if (kept := _KEPT_AS_TEXT.fullmatch(cell)) else cell)
@@ -79,6 +82,8 @@ def _one_of(values: dict[str, str], cell: str) -> str:
 
 
 def _whole(meaning: str, cell: str) -> str:
+    if cell.isdigit() and cell.isascii() and cell[0] != "0":
+        return cell
     if found := _WHOLE.fullmatch(cell.strip()):
         return f"{found[1] or ''}{found[2].lstrip('0') or 0}"
     cause = "is ambiguous" if re.search(r"[0-9][\s.,'E]", cell.strip()) else "does not belong"

@@ -56,7 +56,11 @@ class Columns:
         for kind, schemas in [(None, unknown), *fields.by_type.items()]:
             names = [_field(heading, list(schemas)) for heading in header]
             self._plans[kind] = [
-                (json.dumps(name), converter(schemas.get(name, []), delimiter)) for name in names
+                (
+                    json.dumps(name),
+                    converter(schemas.get(name, []), delimiter) if name else _unnamed,
+                )
+                for name in names
             ]
             self._splittable[kind] = [
                 (at, name)
@@ -77,33 +81,37 @@ class Columns:
                 f"{len(row)} cells, and the header has {self._width}: "
                 "name every column, and put quotes around a cell that holds the separator"
             )
-        members = []
-        self._refuse_split_number(row)
-        for (name, convert), cell in zip(self._plans[self._type_of(row)], row, strict=False):
+        members, kind = [], self._type_of(row)
+        for at, name in self._splittable[kind]:
+            if at + 1 < len(row) and row[at + 1][:1].isdigit():
+                _refuse_split_number(name, row[at], row[at + 1])
+        for (name, convert), cell in zip(self._plans[kind], row, strict=False):
             if cell and not cell.isspace():
                 try:
-                    if name == '""':
-                        raise BadCell("name it in the header, or delete it")
                     members.append(f"{name}:{convert(cell)}")
                 except BadCell as error:
                     column = name[1:-1][:_LONGEST_NAME] or "a column with no name"
                     raise BadCell(f"{column}: {error}") from None
         return f"{{{','.join(members)}}}".encode()
 
-    def _refuse_split_number(self, row: list[str]) -> None:
-        """A row that ends with an optional text has room for the second half of `1,000`."""
-        for at, name in self._splittable[self._type_of(row)]:
-            if _NUMBER_WITH_A_COMMA.fullmatch(number := ",".join(row[at : at + 2]).strip()):
-                raise BadCell(
-                    f"{name}: {number!r} is ambiguous, as one number or two cells: write the "
-                    f'number as digits alone, or the next cell as ="{row[at + 1]}"'
-                )
-
     def _type_of(self, row: list[str]) -> str | None:
         if self._type_at is None or self._type_at >= len(row):
             return None
         cell = row[self._type_at]
         return cell if cell in self._plans else self._types.get(folded(cell))
+
+
+def _refuse_split_number(name: str, cell: str, following: str) -> None:
+    """A row that ends with an optional text has room for the second half of `1,000`."""
+    if _NUMBER_WITH_A_COMMA.fullmatch(number := f"{cell},{following}".strip()):
+        raise BadCell(
+            f"{name}: {number!r} is ambiguous, as one number or two cells: write the "
+            f'number as digits alone, or the next cell as ="{following}"'
+        )
+
+
+def _unnamed(cell: str) -> str:
+    raise BadCell("name it in the header, or delete it")
 
 
 def _field(heading: str, names: list[str]) -> str:

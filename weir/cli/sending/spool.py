@@ -17,11 +17,13 @@ _DIFFERING_FROM_THE_FIRST = """
     JOIN commands later ON later.id = first.id AND later.content != first.content
     ORDER BY later.rowid
 """
+_ROWS_PER_INSERT = 200
 
 
 class Spool:
     def __init__(self) -> None:
         self._count = 0
+        self._unwritten: list[tuple[object, ...]] = []
         # With no name, SQLite makes a private file that is gone however the process ends.
         self._db = sqlite3.connect("")
         self._db.execute("CREATE TABLE commands (line INTEGER, id, key, others, body, content)")
@@ -40,19 +42,26 @@ class Spool:
         return self._count
 
     def __iter__(self) -> Iterator[Outgoing]:
+        self._write()
         rows = self._db.execute("SELECT * FROM commands ORDER BY rowid")
         for _, name, key, others, body, content in rows:
             yield Outgoing(name, key, tuple(others.split()), body, content)
 
     def add(self, command: Outgoing, line: int = 0) -> None:
         name, key, others, body, content = command
-        row = (line, name, key, " ".join(others), body, content)
-        self._db.execute("INSERT INTO commands VALUES (?, ?, ?, ?, ?, ?)", row)
+        self._unwritten.append((line, name, key, " ".join(others), body, content))
         self._count += 1
+        if len(self._unwritten) == _ROWS_PER_INSERT:
+            self._write()
 
     def reused_ids(self) -> Iterator[tuple[int, int]]:
         """Each line that gives an id other content, with the line that used the id first."""
+        self._write()
         self._db.execute("CREATE INDEX IF NOT EXISTS by_id ON commands (id)")
         for line, first_line, body, first_body in self._db.execute(_DIFFERING_FROM_THE_FIRST):
             if json.loads(body) != json.loads(first_body):
                 yield line, first_line
+
+    def _write(self) -> None:
+        self._db.executemany("INSERT INTO commands VALUES (?, ?, ?, ?, ?, ?)", self._unwritten)
+        self._unwritten.clear()
