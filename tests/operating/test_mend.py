@@ -69,7 +69,7 @@ def test_the_saved_file_alone_brings_back_what_was_taken_out(cloud, weir, ledger
     ran = weir("audit --mend", stdin=b"y\n")
     (file,) = Path().resolve().glob("*.resend.jsonl")
     assert "No receipt for entry 2. It went from balance 100 and version 1" in ran.err
-    assert f"weir send {file} --via stream --wait" in ran.out
+    assert f"weir send {file} --wait" in ran.out
 
     send_saved(cloud, weir)
     assert (ledger.applied(), ledger.account()) == (["c1", "c3", "c4"], (57, 3))
@@ -171,6 +171,32 @@ def test_nothing_changes_if_the_receipts_cannot_be_saved(cloud, weir, ledger, mo
 
     assert weir("audit --mend --yes").code == 1
     assert (ledger.applied(), ledger.account()) == (["c1", "c2", "c4", "c5"], (7, 5))
+
+
+ADDED = {"owner": {"S": "Ada"}, "limit": {"N": "12345678901234567890.5"}}
+
+
+def test_attributes_that_were_added_by_hand_outlast_a_mend(cloud, weir, ledger):
+    apply(cloud, *HISTORY)
+    put(cloud, everything(cloud)["account#a1"] | ADDED)
+    lose_receipts(cloud, "c3")
+
+    assert weir("audit --mend --yes").code == 0
+
+    assert (ledger.account(), problems(weir)) == ((120, 2), [])
+    assert everything(cloud)["account#a1"].items() >= ADDED.items()
+
+
+def test_an_item_is_not_deleted_while_it_has_attributes_that_were_added_by_hand(cloud, weir):
+    apply(cloud, *HISTORY)
+    put(cloud, everything(cloud)["account#a1"] | ADDED)
+    lose_receipts(cloud, "c1")
+    before = everything(cloud)
+
+    ran = weir("audit --mend --yes")
+
+    assert (ran.code, everything(cloud)) == (1, before)
+    assert "a1 cannot be mended" in ran.err and "has limit, owner" in ran.err
 
 
 def test_a_rejection_stands(cloud, weir, ledger):

@@ -31,7 +31,7 @@ def mend(table: Table, copy: Copy, plan: Plan) -> None:
     # would count twice. Until the receipts go, another run finds the same commands torn.
     for repair in tracked(plan.repairs, "Mending", len(plan.repairs)):
         resets = (
-            (repair, [table.replacing(entity, copy.item(entity), state)])
+            (repair, [table.replacing(entity, copy.item(entity), state, plan.added(entity))])
             for entity, state in repair.states.items()
             if state != copy.stored(entity) and not repair.left
         )

@@ -9,13 +9,15 @@ from pydantic_core import to_json
 from weir.cli.audit.copy import Copy, is_receipt
 from weir.cli.audit.torn import Part, set_aside, taken_out
 from weir.model.commands import entities_of, key_of
-from weir.model.entities import State
+from weir.model.deciding import current
+from weir.model.entities import NEW, State
 from weir.model.errors import InvalidCommand
 from weir.model.findings import Report
 from weir.model.history import History
 from weir.model.names import EntityId
 from weir.model.parsing import parse_command
 from weir.model.service import Service
+from weir.runtime.stores.dynamodb.items import Item
 from weir.runtime.stores.protocol import record_key
 
 BUSY = "changed after it was read. Hold back its senders, and mend again"
@@ -50,6 +52,11 @@ class Plan:
             elif problem:
                 # A restore leaves entries out. It does not make the state in one wrong.
                 repair.left = f"in {entity}, {problem}. Audit it with the code that wrote that"
+            elif not repair.states[entity].version and (added := self.added(entity)):
+                repair.left = (
+                    f"the item of {entity} must be deleted, and has {', '.join(sorted(added))}, "
+                    "which its class lacks. Save that elsewhere, and remove it from the item"
+                )
         for key, whose in unreadable.items():
             for entity in [whose] if whose else self.repair_of:
                 if entity in self.repair_of:
@@ -58,6 +65,13 @@ class Plan:
     @property
     def repairs(self) -> list[Repair]:
         return list(dict.fromkeys(self.repair_of.values()))
+
+    def added(self, entity: EntityId) -> Item:
+        """A flat entity's attributes that its class lacks. The store keeps them, but no receipt."""
+        if entity.kind != self._service.flat_kind or not (item := self._copy.item(entity)):
+            return {}
+        known = current(self._service, entity, NEW).fields
+        return {name: item[name] for name in self._copy.stored(entity).fields if name not in known}
 
     def commands(self) -> Iterator[tuple[Repair, list[Part]]]:
         """Those to take out, oldest first. A repair that is left along the way gives no more."""

@@ -16,9 +16,6 @@ from weir.cli.errors import WeirError
 from weir.cli.options import Options
 from weir.cli.terminal import counted, err, plain, print_error, print_json, print_line
 
-# The ways that keep a key's order.
-_IN_ORDER = {Output.STREAM_NAME: "stream", Output.DIRECT_FUNCTION_NAME: "invoke"}
-
 
 def audit(options: Options) -> bool:
     """Whether all is sound."""
@@ -107,7 +104,6 @@ def _print_next_steps(deployment: Deployment, weir: str, resend: list[str]) -> N
     print_line("  Have the senders resend all since a minute before the restore point.")
     if Output.STREAM_NAME in deployment.outputs:
         print_line(f"  {weir} replay --since TIME --wait")
-    via = next((way for key, way in _IN_ORDER.items() if key in deployment.outputs), "queue")
     for path in resend:
-        print_line(f"  {weir} send {shlex.quote(path)} --via {via} --wait")
+        print_line(f"  {weir} send {shlex.quote(path)} --wait")
     print_line(f"  {weir} audit")

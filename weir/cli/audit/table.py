@@ -62,12 +62,12 @@ class Table:
             list(pool.map(persist, reads))
         return found
 
-    def replacing(self, entity: EntityId, seen: Item | None, wanted: State) -> Item:
+    def replacing(self, entity: EntityId, seen: Item | None, wanted: State, kept: Item) -> Item:
         """An action for `write`, on condition that the entity's item is still as it was seen."""
         action = _if_it_has(seen) if seen else {"ConditionExpression": _IS_NEW}
         action["TableName"] = self.name
         if wanted.version:
-            return {"Put": action | {"Item": self.form.entity_item(entity, wanted)}}
+            return {"Put": action | {"Item": kept | self.form.entity_item(entity, wanted)}}
         # The store opens an entity only if it has no item.
         return {"Delete": action | {"Key": items.item_key(items.entity_key(entity))}}
 
