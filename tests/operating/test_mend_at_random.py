@@ -3,9 +3,11 @@
 import json
 import time
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import pytest
+import typer
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
@@ -92,6 +94,8 @@ def test_after_a_mend_each_command_counts_once_or_not_at_all(
     module, first, later, total = WORLDS[world]
     use_service(module)
     monkeypatch.setattr("weir.cli.audit.mending.MOST_ACTIONS", 2)
+    monkeypatch.setattr("weir.cli.audit.table._SEGMENTS", 1)  # the copy is sorted in any case
+    monkeypatch.setattr("typer.main.get_command", cache(typer.main.get_command))
     store = DynamoDBStore(cloud.outputs["TableName"], module.service.flat_kind, SESSION)
     writes_left = [None]
 
@@ -151,7 +155,7 @@ def test_after_a_mend_each_command_counts_once_or_not_at_all(
         assert ran.code == 0, ran.err
         recorded()
 
-        send(saved() + commands)
+        receive(store, saved() + commands, service=module.service)
         assert recorded() == {each["id"] for each in commands}
 
     run()
