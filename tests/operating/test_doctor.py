@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,9 @@ from pathlib import Path
 import pytest
 
 from tests.postgres.test_adopted_stack import ADOPTED
+from tests.services import bank, crier
 from weir.cdk.names import instance_of
+from weir.cdk.refusals import from_context
 from weir.cli.options import Options
 
 EDGE = "-c weir:edge_issuer=https://login.example.com/ -c weir:edge_audience=weir"
@@ -50,6 +53,23 @@ def test_reservations_may_leave_exactly_100_and_count_once(account, run, deploye
 
     assert complaints(run) == ""
     assert "Lower the concurrency by 1," in complaints(run, "-c weir:queue_concurrency=6")
+
+
+@pytest.mark.parametrize(("module", "short"), [(bank, False), (crier, True)])
+def test_on_postgres_the_relay_of_a_service_with_events_takes_a_slot(
+    account, run, use_service, module, short
+):
+    use_service(module)
+    for path in map(Path, ["lambdas/service.py", "stacks/pins.py"]):
+        path.parent.mkdir()
+        shutil.copy(module.__file__, path)
+    context = {"weir:ledger": "postgres"}
+    Path("cdk.json").write_text(json.dumps({"context": context}))
+    account.quota = 100 + sum(from_context(context).concurrency.values())
+
+    found = complaints(run)
+
+    assert ("Lower the concurrency by 1," in found) == bool(found) == short
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,7 @@ def test_a_backlog_that_outlives_retention_is_flagged_and_the_advice_mends_it(pl
     result = plan(load)
     assert result["stream"]["keeps_up"] and not result["stream"]["retention_outlasts_backlog"]
     assert result["advice"] == [
-        "For stream to take this load, set weir:stream_shards to 2 or more."
+        "For stream to take this load, plan again with -c weir:stream_shards=2."
     ]
     assert plan(f"{load} -c weir:stream_shards=2")["stream"]["retention_outlasts_backlog"]
     assert plan(f"{load} -c weir:stream_retention_hours=48")["advice"] == []
@@ -123,17 +123,16 @@ def test_a_backlog_that_outlives_retention_is_flagged_and_the_advice_mends_it(pl
 def test_the_plan_counts_connections_as_synthesis_does(plan, weir):
     load = "--rate 750 -c weir:ledger=postgres -c weir:ways=queue,topic -c weir:queue_order=false"
     result = plan(load)
-    assert (result["connections"], result["connection_budget"]) == (43, 70)
     (advice,) = result["advice"]
-    assert "topic_concurrency to 31 or more, and weir:database_connections to 95" in advice
-    assert (
-        plan(f"{load} -c weir:topic_concurrency=31 -c weir:database_connections=95")["advice"] == []
-    )
-    assert plan(f"{load} -c weir:database_instance_type=t4g.small")["advice"] == [
-        "For topic to take this load, set weir:topic_concurrency to 31 or more."
-    ]
-    ran = weir(f"plan {load} -c weir:topic_concurrency=31")
-    assert (ran.code, ran.err.strip()) == (1, refusal(ways="queue,topic", topic_concurrency=31))
+    more = advice.removeprefix("For topic to take this load, plan again with ").removesuffix(".")
+
+    ran = weir(f"plan {load} {more}")
+    said = refusal(ways="queue,topic", topic_concurrency=more.partition("=")[2])
+    assert (ran.code, ran.err.strip()) == (1, said)
+
+    larger = plan(f"{load} {more} -c weir:database_instance_type=t4g.small")
+    assert f"{larger['connections']} connections" in said
+    assert larger["topic"]["keeps_up"] and larger["advice"] == []
 
 
 def test_the_ordered_queue_is_planned_at_ten_a_batch_and_bears_the_apis_price(plan):
@@ -142,7 +141,7 @@ def test_the_ordered_queue_is_planned_at_ten_a_batch_and_bears_the_apis_price(pl
 
     assert (ordered["ordered"]["commands_a_second"], ordered["ordered"]["keeps_up"]) == (500, False)
     raised, switched = ordered["advice"]
-    assert "weir:ordered_concurrency to 9" in raised and "weir:queue_order to false" in switched
+    assert "weir:ordered_concurrency=9" in raised and "weir:queue_order to false" in switched
     assert plan(f"{load} -c weir:ordered_concurrency=9")["advice"] == unordered["advice"] == []
     for way, more in (("ordered", 3.5), ("queue", -3.5)):
         difference = ordered[way]["dollars_a_million"] - unordered[way]["dollars_a_million"]
@@ -154,25 +153,26 @@ def test_only_synchronous_invocations_are_held_to_ten_a_second(plan):
     assert [result[way]["commands_a_second"] for way in ("topic", "alb", "direct")] == [100, 50, 50]
 
 
-@pytest.mark.parametrize("load", ["--rate 100000 -c weir:ledger=postgres", "--rate 1e6"])
-def test_a_load_past_every_setting_is_said_to_be(plan, load):
-    advice = plan(f"{load} -c weir:ways=queue,topic")["advice"]
-    assert "No setting lets topic take this load: send it another way." in advice
-
-
 def test_costs_follow_the_settings_and_the_rate(plan):
     quiet, busy = plan("--rate 0"), plan("--rate 500")
     assert quiet["queue"]["dollars_a_month"] == quiet["idle_dollars_a_month"]
     assert quiet["queue"]["dollars_a_million"] > busy["queue"]["dollars_a_million"]
-    assert quiet["idle_costs"]["stream shards"] == 10.95
+    assert "load balancer" in quiet["idle_costs"]
     assert "load balancer" not in plan("--rate 0 -c weir:ways=queue")["idle_costs"]
-    assert plan("--rate 0 -c weir:ledger=postgres")["idle_costs"]["database"] == 23.36
 
 
 @pytest.mark.parametrize("ledger", ["dynamodb", "postgres"])
-def test_the_docs_give_the_idle_cost_that_the_plan_does(plan, ledger):
+def test_the_docs_give_the_idle_costs_that_the_plan_does(plan, ledger):
     page = (Path(__file__).parents[2] / "docs/planning.md").read_text(encoding="utf-8")
-    assert f"**${plan(f'--rate 0 -c weir:ledger={ledger}')['idle_dollars_a_month']:.2f}**" in page
+    rows = [line.lower().replace("*", "").split("|") for line in page.splitlines()]
+    column = 2 + (ledger == "postgres")
+    given = {
+        row[1].strip(): row[column].strip() for row in rows if "$" in "".join(row[column:][:1])
+    }
+
+    result = plan(f"--rate 0 -c weir:ledger={ledger}")
+    costs = result["idle_costs"] | {"total": result["idle_dollars_a_month"]}
+    assert given == {name.lower(): f"${dollars:.2f}" for name, dollars in costs.items()}
 
 
 def test_settings_come_from_cdk_json_and_the_command_line_wins(plan, tmp_path):

@@ -11,6 +11,7 @@ from weir.cli.errors import WeirError
 
 if TYPE_CHECKING:
     from weir.cdk.settings import Settings
+    from weir.model.service import Service
 
 
 def cdk_context(*overrides: str, folder: Path = Path()) -> dict[str, Any]:
@@ -51,3 +52,10 @@ def read_settings(context: dict[str, Any]) -> "Settings":
         return from_context(context)
     except SynthesisError as error:
         raise WeirError(str(error)) from None
+
+
+def for_service(settings: "Settings", service: "Service | None") -> "Settings":
+    """With what synthesis reads from the service, and not from a key."""
+    from weir.cdk.emitting import has_events
+
+    return settings.model_copy(update={"has_events": bool(service and has_events(service))})

@@ -8,9 +8,10 @@ from typing import Self
 from weir.cdk.names import EDGE_REGION
 from weir.cdk.settings import Settings
 from weir.cli.cdk_run import CdkRun
-from weir.cli.cdk_settings import read_settings
+from weir.cli.cdk_settings import for_service, is_own_app, read_settings
 from weir.cli.deployment import Deployment
 from weir.cli.options import Options
+from weir.cli.project import service_here
 
 _QUALIFIER = "@aws-cdk/core:bootstrapQualifier"
 _DEFAULT_QUALIFIER = "hnb659fds"
@@ -26,7 +27,8 @@ class Target:
     def of(cls, options: Options, cdk_arguments: list[str]) -> Self:
         run = CdkRun.of(options, cdk_arguments)
         qualifier = run.context.get(_QUALIFIER, _DEFAULT_QUALIFIER)
-        return cls(read_settings(run.context), run.options, qualifier)
+        service = None if is_own_app() else service_here()
+        return cls(for_service(read_settings(run.context), service), run.options, qualifier)
 
     @cached_property
     def deployment(self) -> Deployment:

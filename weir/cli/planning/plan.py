@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from pydantic import BaseModel
 
 from weir.cdk.budget import CONNECTIONS_PER_SLOT, connections_for, total_connections
-from weir.cdk.emitting import has_events
-from weir.cdk.errors import SynthesisError
-from weir.cdk.refusals import checked
 from weir.cdk.settings import API_REQUESTS_A_SECOND, ORDERED, ORDERED_BATCH_SIZE, Settings
+from weir.cli.cdk_settings import for_service
 from weir.cli.planning import capacity
 from weir.cli.planning.capacity import Lane
 from weir.cli.planning.costs import HOURS_A_MONTH, cost_of_a_million, idle_costs
@@ -52,8 +50,8 @@ def make_plan(
     command_ms: float | None,
     table_rate: int | None = None,
 ) -> Plan:
-    if (service := service_here()) and has_events(service):
-        settings = settings.model_copy(update={"has_events": True})
+    service = service_here()
+    settings = for_service(settings, service)
     if command_ms is None:
         command_ms = capacity.COMMAND_MS[settings.ledger]
     table_rate = (table_rate or capacity.NEW_TABLE_RATE) if settings.ledger == "dynamodb" else None
@@ -106,7 +104,9 @@ def _advice(lane: Lane, rate: float, burst: int) -> Iterator[str]:
     if way == ORDERED and not lane.behind_api:
         return  # it has only what the command line sends
     if lane.workers is not None and needed > lane.workers:
-        yield _how_to_run(lane.settings, way, needed)
+        key = "stream_shards" if way is Way.STREAM else f"{way}_concurrency"
+        # That plan says what else must change, in the words that synthesis would use.
+        yield f"For {way} to take this load, plan again with -c weir:{key}={needed}."
         if way == ORDERED:
             yield (
                 f"The ordered queue gives batches of {ORDERED_BATCH_SIZE}. If order does not "
@@ -125,22 +125,6 @@ def _table_advice(lanes: list[Lane], rate: float, burst: int) -> Iterator[str]:
             f"Raise its warm throughput to {wanted * capacity.WRITE_UNITS_A_COMMAND:,} write units "
             f"or more, and its index's to {wanted:,}. Then plan with --table-rate {wanted}."
         )
-
-
-def _how_to_run(settings: Settings, way: str, workers: int) -> str:
-    key = "stream_shards" if way is Way.STREAM else f"{way}_concurrency"
-    changes = {key: workers}
-    advice = f"For {way} to take this load, set weir:{key} to {workers} or more"
-    total = total_connections(settings.model_copy(update=changes).concurrency)
-    if settings.ledger == "postgres":
-        changes["database_connections"] = total
-        if total > settings.connection_budget:
-            advice += f", and weir:database_connections to {total}"
-    try:
-        checked(settings.model_dump(exclude={"database_instance_type"}) | changes)
-    except SynthesisError:
-        return f"No setting lets {way} take this load: send it another way."
-    return advice + "."
 
 
 def _assumptions(command_ms: float, table_rate: int | None) -> list[str]:
