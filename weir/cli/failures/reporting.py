@@ -74,13 +74,13 @@ def redrive_failures(options: Options, selection: Selection) -> bool:
         )
         if counts["published"]:
             print_line(f"Published the events of {counted(counts['published'], 'failure')}.")
+        if counts["ignored"]:
+            print_line(f"Their webhooks now ignore {counts['ignored']:,} of them.")
     if counts["unpublished"]:
         print_error(
             f"The events of {counted(counts['unpublished'], 'failure')} were not published, and "
             "stay in the bucket. Run this again when the bus takes them."
         )
-        if counts["ignored"]:
-            print_line(f"Their webhooks now ignore {counts['ignored']:,} of them.")
     if hopeless:
         print_error(
             f"Skipped {hopeless:,} that can never succeed. "
