@@ -9,13 +9,16 @@ from types import SimpleNamespace
 import pytest
 
 from tests.cloud.sending import deposit, send, transfer, withdraw
+from tests.operating.damage import everything, put
 from tests.services import bank, theatre
 from weir.cli.errors import WeirError
 from weir.cli.outgoing import Outgoing
 from weir.cli.reading import Reader
 from weir.cli.web import Front, Reply
 from weir.model.deciding import decide
-from weir.model.names import EntityId
+from weir.model.names import EntityId, scoped_id
+from weir.model.receipts import Receipt
+from weir.runtime.stores.protocol import record_key
 
 A1 = EntityId("account", "a1")
 
@@ -25,6 +28,21 @@ def test_a_receipt_and_an_account_print_as_one_object_each(weir, cloud):
 
     assert weir("--json receipt a:1").lines == [receipt]
     assert weir("--json account b:2").lines == [{"account": "b:2", "balance": 100, "version": 1}]
+
+
+@pytest.mark.parametrize("partner", ["acme", "auth0|a+b,c&d=%41"])
+def test_a_partners_receipt_is_found_by_its_subject(weir, cloud, partner):
+    ours = send(cloud, "invoke", deposit())
+    theirs = Receipt.of(ours | {"amount": 7})
+    key = record_key(scoped_id("c1", partner))
+    put(
+        cloud,
+        everything(cloud)[record_key("c1")] | {"pk": {"S": key}, "receipt": {"S": theirs.text}},
+    )
+
+    assert weir(f"--json receipt c1 --partner {partner}").lines == [theirs.fields]
+    assert weir("--json receipt c1").lines == [ours]
+    assert weir("receipt c1 --partner another").code == 1
 
 
 @pytest.mark.parametrize("name", ["-Vd81_Hs4", "--x", "INV/2027/42", "auth0|0a+b==", "..", "a%2F"])

@@ -8,6 +8,7 @@ import pytest
 from tests.cloud.reading import queued
 from tests.cloud.sending import deposit, send, withdraw
 from tests.cloud.trouble import deny, on
+from tests.services import bank
 from weir.cli.reading import Reader
 from weir.cli.sending.via import Via
 
@@ -104,6 +105,43 @@ def test_waiting_ends_when_no_receipt_comes(weir):
     assert (ran.code, ran.lines[0]["status"]) == (1, "unconfirmed")
     assert "weir failures list" in ran.err
     assert 3 <= time.time() - started < 10
+
+
+@pytest.fixture
+def bug(monkeypatch):
+    """The bank raises on a balance of 13."""
+    settle = bank.settle
+    monkeypatch.setattr(bank, "settle", lambda *given: [1 / (given[3] - 13), settle(*given)])
+
+
+@pytest.mark.parametrize(
+    ("via", "place"), [("queue", "held"), ("api", "held"), ("stream", "held"), ("topic", "parked")]
+)
+def test_waiting_ends_early_for_a_command_that_failed_and_says_why(weir, running, bug, via, place):
+    started = time.time()
+    commands = [deposit("c1", 13), deposit("c2"), deposit("apart", account="a2")]
+    ran = weir(f"--json send - --via {via} --wait --timeout 600", commands)
+
+    found = {line["id"]: line for line in ran.lines}
+    assert [found[each["id"]]["status"] for each in commands] == [*["undecided"] * 2, "applied"]
+    assert found["c1"]["reason"].startswith(place) and "ZeroDivisionError" in found["c1"]["reason"]
+    assert (ran.code, "weir failures list" in ran.err) == (1, True)
+    assert time.time() - started < 30
+
+
+def test_an_earlier_failure_of_the_same_command_does_not_end_the_wait(weir, cloud, bug):
+    weir("send - --via topic", [deposit("c1", 13)])
+    cloud.run(60)
+    ran = weir("--json send - --via topic --wait --timeout 9", [deposit("c1", 13)])
+
+    assert ran.lines[0]["status"] == "unconfirmed"
+
+
+def test_waiting_needs_no_right_to_the_failure_bucket(weir, cloud):
+    with cloud.wire.intercept(on("s3", deny)):
+        ran = weir("--json send - --wait --timeout 9", [deposit()])
+
+    assert ran.lines[0]["status"] == "unconfirmed"
 
 
 @pytest.mark.parametrize(("via", "function"), [("invoke", "direct"), ("alb", "alb")])

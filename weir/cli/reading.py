@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from urllib.parse import quote
@@ -27,8 +27,8 @@ class Reader:
     def __init__(self, deployment: Deployment) -> None:
         self._front = Front.api(deployment)
 
-    def receipt(self, command_id: str) -> Receipt | None:
-        return self.receipts([command_id]).get(command_id) if is_name(command_id) else None
+    def receipt(self, command_id: str, partner: str | None = None) -> Receipt | None:
+        return self.receipts([command_id], partner).get(command_id) if is_name(command_id) else None
 
     def state(self, entity: EntityId) -> State | None:
         if not (body := self._find(entity)):
@@ -45,20 +45,26 @@ class Reader:
             page, start = persist(partial(self._page, entity, start))
             yield from page
 
-    def receipts(self, ids: Iterable[str]) -> dict[str, Receipt]:
+    def receipts(self, ids: Iterable[str], partner: str | None = None) -> dict[str, Receipt]:
         """By id, for those that have one."""
         found: dict[str, Receipt] = {}
         ids = iter(ids)
+        path = f"/receipts?partner={quote(partner, safe='')}" if partner else "/receipts"
         unread: list[str] = []
         while some := unread or list(islice(ids, MAX_RECEIPTS)):
-            body = persist(partial(self._call, "/receipts", json.dumps({"ids": some}).encode()))
+            body = persist(partial(self._call, path, json.dumps({"ids": some}).encode()))
             reply = json.loads(body)
             found |= {each["id"]: Receipt.of(each) for each in reply["receipts"]}
             unread = reply.get("unread", [])
         return found
 
-    def wait(self, commands: Iterable[Outgoing], timeout: float = 60) -> Iterator[Result]:
-        """A result for each command, as its receipt appears.
+    def wait(
+        self,
+        commands: Iterable[Outgoing],
+        timeout: float = 60,
+        why_failed: Callable[[Outgoing], str | None] = lambda _: None,
+    ) -> Iterator[Result]:
+        """A result for each command, as its receipt appears or it is known to have failed.
 
         Once `timeout` seconds pass with no new receipt, the rest get one look each.
         """
@@ -69,14 +75,19 @@ class Reader:
             found = self.receipts(command.id for command in watched)
             yield from (Result.of(each, found[each.id]) for each in watched if each.id in found)
             watched = [each for each in watched if each.id not in found]
-            if found:
+            failed = {} if found else {e: why for e in watched if (why := why_failed(e))}
+            yield from (
+                Result(e, Status.UNDECIDED, reason=failed[e]) for e in watched if e in failed
+            )
+            watched = [each for each in watched if each not in failed]
+            if news := len(found) + len(failed):
                 last_news = time.monotonic()
-            patient = patient and (bool(found) or time.monotonic() - last_news < timeout)
+            patient = patient and (bool(news) or time.monotonic() - last_news < timeout)
             if not patient:
                 reason = f"no receipt, after {timeout:g} s without a new one"
                 yield from (Result(each, Status.UNCONFIRMED, reason=reason) for each in watched)
                 watched = []
-            elif len(watched) > len(found):
+            elif len(watched) > news:
                 pause(idle_looks)
                 idle_looks += 1
             else:

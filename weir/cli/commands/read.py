@@ -25,15 +25,18 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="The entity's name.")]
 def receipt(
     context: typer.Context,
     command_id: Annotated[str, typer.Argument(metavar="ID", help="The command's id.")],
+    partner: Annotated[
+        str | None, typer.Option(metavar="SUBJECT", help="The partner that sent it.")
+    ] = None,
 ) -> None:
     """Show what became of a command."""
     from weir.cli.reading import Reader
     from weir.cli.showing import show
 
-    if not (found := Reader(context.obj.deployment()).receipt(command_id)):
+    if not (found := Reader(context.obj.deployment()).receipt(command_id, partner)):
         raise WeirError(
-            f"No command with the id {command_id} has a receipt yet. "
-            "If it was sent, see `weir status` and `weir failures list`."
+            f"No command with the id {command_id} has a receipt yet. If it was sent, see "
+            "`weir status` and `weir failures list`. For a partner's, give its --partner."
         )
     show(found.fields, as_json=context.obj.json)
 

@@ -15,6 +15,7 @@ from weir.cli.reading import Reader
 from weir.cli.results import Result, Status
 from weir.cli.sending.checking import InvalidFile, check_into
 from weir.cli.sending.delivery import Undelivered, send
+from weir.cli.sending.failed import NewFailures
 from weir.cli.sending.files import commands_in
 from weir.cli.sending.holding import DROPPING, send_holding_back
 from weir.cli.sending.spool import Spool
@@ -60,6 +61,8 @@ def send_file(options: Options, file: BinaryIO, via: Via, timeout: float | None)
             sys.stdout.flush()
     if counts[Status.UNCONFIRMED]:
         raise WeirError("Some receipts may yet come. See `weir status` and `weir failures list`.")
+    if counts[Status.UNDECIDED] and via not in (Via.INVOKE, Via.ALB):  # which keep nothing
+        raise WeirError("`weir failures list` shows what is kept. Mend the cause, and redrive.")
     return succeeded
 
 
@@ -68,7 +71,7 @@ def results_of(
 ) -> Generator[Result, None, None]:
     """Each command's last result. If it is interrupted, or closed early, it says how far it got."""
     sender = send_holding_back if deployment.emulator and via in DROPPING else send
-    sent = 0
+    failures, sent = NewFailures(deployment), 0
 
     def settle(commands: Iterable[Outgoing]) -> Iterator[Result]:
         """All are sent before any is waited for, as that is faster."""
@@ -81,7 +84,7 @@ def results_of(
                 else:
                     yield result
             if timeout is not None and accepted:
-                yield from Reader(deployment).wait(accepted, timeout)
+                yield from Reader(deployment).wait(accepted, timeout, failures.reason_for)
 
     if timeout is None or via in _LINE_BY_LINE:
         results = settle(spool)

@@ -26,7 +26,7 @@ def in_waves(commands: Iterable[Outgoing], settle: Settle, *, by_key: bool) -> I
                 else:
                     ready.append(each)
             for result in settle(ready):
-                if result.status is Status.UNCONFIRMED:
+                if result.status in (Status.UNCONFIRMED, Status.UNDECIDED):
                     missing |= dict.fromkeys(_names(result.command), result.command.id)
                 yield result
 
