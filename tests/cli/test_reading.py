@@ -93,7 +93,7 @@ def test_a_flat_kind_is_a_command_and_its_entries_are_a_table_of_their_fields(we
 
 
 def test_a_field_that_first_appears_on_a_later_page_gets_a_column(weir, cloud, monkeypatch):
-    monkeypatch.setattr("weir.cli.showing._ENTRIES_AT_ONCE", 1)
+    monkeypatch.setattr("weir.cli.printing._ENTRIES_AT_ONCE", 1)
     send(cloud, "invoke", deposit(), deposit("c2"), transfer("t1", 5))
 
     last_cells = [line.split()[-1] for line in weir("entries a1").out.splitlines()]

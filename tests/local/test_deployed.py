@@ -36,7 +36,7 @@ from weir.cli.outgoing import Outgoing
 from weir.cli.reading import Reader
 from weir.cli.results import Status
 from weir.cli.sending.delivery import send
-from weir.cli.sending.reporting import send_file
+from weir.cli.sending.running import send_file
 from weir.cli.sending.via import Via
 from weir.cli.status.gathering import gather
 from weir.cli.web import Front

@@ -365,7 +365,7 @@ def test_a_profile_from_aws_login_works_and_a_signed_out_one_is_told_to_log_in(
 
 
 def test_it_imports_no_cdk():
-    code = "import sys, weir.cli.doctor.reporting; sys.exit('aws_cdk' in sys.modules)"
+    code = "import sys, weir.cli.doctor.running; sys.exit('aws_cdk' in sys.modules)"
     root = Path(__file__).parents[2]
 
     assert subprocess.run([sys.executable, "-c", code], cwd=root).returncode == 0

@@ -8,8 +8,6 @@ from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.table import Table
-from rich.text import Text
 
 T = TypeVar("T")
 
@@ -57,15 +55,6 @@ def print_json(value: object) -> None:
 
 def print_error(message: str) -> None:
     err.print("\n".join(map(plain, message.split("\n"))), style="red")
-
-
-def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
-    result = Table(box=None, pad_edge=False)
-    for column in columns:
-        result.add_column(Text(plain(column)), overflow="fold")
-    for row in rows:
-        result.add_row(*(Text(plain(cell)) for cell in row))
-    return result
 
 
 def progress() -> Progress:

@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from weir.cli.audit.copy import Copy
-from weir.cli.audit.planning import BUSY, Plan, Repair
+from weir.cli.audit.repairs import BUSY, Plan, Repair
 from weir.cli.audit.table import Table
 from weir.cli.terminal import tracked
 from weir.model.dumping import Json

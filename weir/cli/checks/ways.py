@@ -23,22 +23,24 @@ from weir.model.commands import key_of
 from weir.model.names import EntityId
 
 
-class _Way(NamedTuple):
+class _Probe(NamedTuple):
+    """How a way is tried, and shown."""
+
     name: str
     via: Via
     output: Output
     route: str
 
 
-_WAYS = (
-    _Way("queue", Via.API, Output.API_URL, "signed POST → API Gateway → SQS → Lambda"),
-    _Way("stream", Via.STREAM, Output.STREAM_NAME, "Kinesis → Lambda"),
-    _Way("topic", Via.TOPIC, Output.TOPIC_ARN, "SNS → Lambda"),
-    _Way("event", Via.EVENT, Output.DIRECT_FUNCTION_NAME, "Lambda, as an Event"),
-    _Way("invoke", Via.INVOKE, Output.DIRECT_FUNCTION_NAME, "Lambda, as a RequestResponse"),
-    _Way("alb", Via.ALB, Output.ALB_URL, "POST → load balancer → Lambda"),
+_PROBES = (
+    _Probe("queue", Via.API, Output.API_URL, "signed POST → API Gateway → SQS → Lambda"),
+    _Probe("stream", Via.STREAM, Output.STREAM_NAME, "Kinesis → Lambda"),
+    _Probe("topic", Via.TOPIC, Output.TOPIC_ARN, "SNS → Lambda"),
+    _Probe("event", Via.EVENT, Output.DIRECT_FUNCTION_NAME, "Lambda, as an Event"),
+    _Probe("invoke", Via.INVOKE, Output.DIRECT_FUNCTION_NAME, "Lambda, as a RequestResponse"),
+    _Probe("alb", Via.ALB, Output.ALB_URL, "POST → load balancer → Lambda"),
 )
-_ROUTE_WIDTH = max(len(way.route) for way in _WAYS)
+_ROUTE_WIDTH = max(len(way.route) for way in _PROBES)
 
 
 def check_ways(deployment: Deployment, name: str, timeout: float) -> Iterator[Claim]:
@@ -56,7 +58,7 @@ def check_ways(deployment: Deployment, name: str, timeout: float) -> Iterator[Cl
         return
 
     unreached = _out_of_reach(deployment)
-    ways = [w for w in _WAYS if w.output in deployment.outputs and w.name not in unreached]
+    ways = [w for w in _PROBES if w.output in deployment.outputs and w.name not in unreached]
     applied, rejected = samples_of(service, name)
     key = key_of(applied)
     first = with_id(applied, f"{name}.first")
@@ -123,7 +125,7 @@ def _alb_answers(deployment: Deployment) -> bool:
     return reply.status == 200 or reply.headers.get("server", "").startswith("awselb")
 
 
-def _send(deployment: Deployment, way: _Way, command: Outgoing) -> Result:
+def _send(deployment: Deployment, way: _Probe, command: Outgoing) -> Result:
     try:
         [answer] = send(deployment, way.via, [command])
     except Undelivered as error:
@@ -131,7 +133,7 @@ def _send(deployment: Deployment, way: _Way, command: Outgoing) -> Result:
     return answer
 
 
-def _follow(deployment: Deployment, way: _Way, answer: Result, witness: Outgoing) -> Result:
+def _follow(deployment: Deployment, way: _Probe, answer: Result, witness: Outgoing) -> Result:
     return _send(deployment, way, witness) if answer.ok else answer._replace(receipt=None)
 
 
@@ -139,7 +141,7 @@ def _taken(result: Result) -> bool:
     return result.status is Status.ACCEPTED
 
 
-def _way_finding(way: _Way, answer: Result, witness: Result) -> Finding:
+def _way_finding(way: _Probe, answer: Result, witness: Result) -> Finding:
     if witness.receipt is None:
         return Finding(way.name, f"{witness.status}: {witness.reason}", Outcome.FAILED)
     said = "receipt" if answer.receipt else "accepted"

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from weir.cli.commands.send import DEFAULT_TIMEOUT, Timeout, Wait
-from weir.cli.failures.selection import Origin, Selection
+from weir.cli.failures.selection import FailureWay, Selection
 from weir.cli.failures.times import parse_time
 
 app = typer.Typer()
@@ -16,21 +16,21 @@ app.add_typer(failures, name="failures")
 Ids = Annotated[
     list[str] | None, typer.Argument(metavar="ID", help="Only these, as `list` names them.")
 ]
-Way = Annotated[Origin | None, typer.Option(help="Only those that came in this way.")]
+OnlyWay = Annotated[FailureWay | None, typer.Option(help="Only those that came in this way.")]
 
 
 @failures.command("list")
-def list_(context: typer.Context, ids: Ids = None, way: Way = None) -> None:
+def list_(context: typer.Context, ids: Ids = None, way: OnlyWay = None) -> None:
     """List every failed message, and change nothing."""
-    from weir.cli.failures.reporting import list_failures
+    from weir.cli.failures.running import list_failures
 
     list_failures(context.obj, Selection(frozenset(ids or []), way))
 
 
 @failures.command()
-def redrive(context: typer.Context, ids: Ids = None, way: Way = None) -> None:
+def redrive(context: typer.Context, ids: Ids = None, way: OnlyWay = None) -> None:
     """Send failures again, and remove each once it is accepted."""
-    from weir.cli.failures.reporting import redrive_failures
+    from weir.cli.failures.running import redrive_failures
 
     if not redrive_failures(context.obj, Selection(frozenset(ids or []), way)):
         raise typer.Exit(1)
@@ -40,7 +40,7 @@ def redrive(context: typer.Context, ids: Ids = None, way: Way = None) -> None:
 def discard(
     context: typer.Context,
     ids: Ids = None,
-    way: Way = None,
+    way: OnlyWay = None,
     all_: Annotated[
         bool, typer.Option("--all", help="Every failure, or with --way every one of that way.")
     ] = False,
@@ -51,7 +51,7 @@ def discard(
     if bool(ids) == all_ or not all(ids or []):
         raise typer.BadParameter("name the failures to discard, or pass --all, but not both.")
 
-    from weir.cli.failures.reporting import discard_failures
+    from weir.cli.failures.running import discard_failures
 
     def confirm(question: str) -> bool:
         return yes or typer.confirm(question, abort=True, err=True)

@@ -13,9 +13,9 @@ def status(
     watch: Annotated[bool, typer.Option("--watch", help="Look again every 10 seconds.")] = False,
 ) -> None:
     """Show each way's backlog, failures and limits, and the alarms that are firing."""
-    from weir.cli.status.printing import show_status
+    from weir.cli.status.printing import print_status
 
-    show_status(context.obj, watch=watch)
+    print_status(context.obj, watch=watch)
 
 
 @app.command()
@@ -30,7 +30,7 @@ def audit(
     if yes and not mend:
         raise typer.BadParameter("it goes with --mend.", param_hint="--yes")
 
-    from weir.cli.audit.reporting import audit, audit_and_mend
+    from weir.cli.audit.running import audit, audit_and_mend
 
     def confirm(question: str) -> bool:
         return yes or typer.confirm(question, abort=True, err=True)
@@ -48,7 +48,7 @@ def doctor(
     ] = None,
 ) -> None:
     """Check that the AWS account is ready for the settings in ./cdk.json."""
-    from weir.cli.doctor.reporting import examine
+    from weir.cli.doctor.running import examine
 
     if not examine(context.obj, cdk_arguments or []):
         raise typer.Exit(1)

@@ -30,15 +30,15 @@ def receipt(
     ] = None,
 ) -> None:
     """Show what became of a command."""
+    from weir.cli.printing import print_fields
     from weir.cli.reading import Reader
-    from weir.cli.showing import show
 
     if not (found := Reader(context.obj.deployment()).receipt(command_id, partner)):
         raise WeirError(
             f"No command with the id {command_id} has a receipt yet. If it was sent, see "
             "`weir status` and `weir failures list`. For a partner's, give its --partner."
         )
-    show(found.fields, as_json=context.obj.json)
+    print_fields(found.fields, as_json=context.obj.json)
 
 
 @app.command(context_settings=_NAMES_MAY_START_WITH_A_DASH)
@@ -48,21 +48,21 @@ def get(
     name: Name,
 ) -> None:
     """Show an entity's version and state."""
-    from weir.cli.showing import show
+    from weir.cli.printing import print_fields
 
     state = _state(context.obj.deployment(), EntityId(kind, name))
     fields = {"kind": kind, "name": name, "version": state.version, "state": state.fields}
-    show(fields, as_json=context.obj.json)
+    print_fields(fields, as_json=context.obj.json)
 
 
 @app.command(FLAT, context_settings=_NAMES_MAY_START_WITH_A_DASH)
 def flat(context: typer.Context, name: Name) -> None:
     """Like `get`, with the fields side by side. KIND is the service's flat kind."""
-    from weir.cli.showing import show
+    from weir.cli.printing import print_fields
 
     kind = str(context.info_name)
     state = _state(context.obj.deployment(), EntityId(kind, name))
-    show({kind: name, **state.fields, "version": state.version}, as_json=context.obj.json)
+    print_fields({kind: name, **state.fields, "version": state.version}, as_json=context.obj.json)
 
 
 @app.command(context_settings=_NAMES_MAY_START_WITH_A_DASH)
@@ -74,12 +74,12 @@ def entries(
     limit: Annotated[int | None, typer.Option(min=1, help="The most to list.")] = None,
 ) -> None:
     """List the commands that changed an entity, oldest first."""
+    from weir.cli.printing import print_entries
     from weir.cli.reading import Reader
-    from weir.cli.showing import show_entries
 
     deployment = context.obj.deployment()
     found = Reader(deployment).entries(EntityId(kind or _only_kind(deployment), name), after)
-    show_entries(name, islice(found, limit and min(limit, _MOST)), as_json=context.obj.json)
+    print_entries(name, islice(found, limit and min(limit, _MOST)), as_json=context.obj.json)
 
 
 def _only_kind(deployment: "Deployment") -> str:

@@ -30,7 +30,7 @@ def send(
     timeout: Timeout = DEFAULT_TIMEOUT,
 ) -> None:
     """Check a file of commands, then send them all."""
-    from weir.cli.sending.reporting import send_file
+    from weir.cli.sending.running import send_file
     from weir.cli.signals import unwinding_on_signals
 
     context.with_resource(unwinding_on_signals())

@@ -4,8 +4,8 @@ from typing import Any
 
 from weir.cdk.names import Output, Part, instance_of
 from weir.cli.doctor import edge
+from weir.cli.doctor.diagnosis import Diagnosis
 from weir.cli.doctor.earlier import kept_store
-from weir.cli.doctor.result import Result
 from weir.cli.doctor.target import Target
 from weir.cli.status.resources import functions_of, resources_of
 from weir.runtime.metrics import Way
@@ -14,18 +14,18 @@ from weir.runtime.stores.dynamodb.index import ENTRIES_INDEX
 _NEVER_CREATED = ("ROLLBACK_COMPLETE", "REVIEW_IN_PROGRESS")
 
 
-def alarms(target: Target) -> Result:
+def alarms(target: Target) -> Diagnosis:
     live = functions_of(target.deployment).keys() & set(Way)
     if Output.ALARM_TOPIC_ARN in target.outputs or not live:
-        return Result("ok", "No way takes commands without them.")
-    return Result(
+        return Diagnosis("ok", "No way takes commands without them.")
+    return Diagnosis(
         "warning",
         f"A deployment stopped before its alarms, and {', '.join(sorted(live))} can take commands.",
         "Deploy again. If AWS refuses a way, leave it out of weir:ways.",
     )
 
 
-def dropped_stacks(target: Target) -> Result:
+def dropped_stacks(target: Target) -> Diagnosis:
     settings, stacks = target.settings, target.deployment.stacks
     deployed = [part for part in stacks if stacks[part]["StackStatus"] not in _NEVER_CREATED]
     dropped = []
@@ -34,13 +34,15 @@ def dropped_stacks(target: Target) -> Result:
     ways = (Part[way.name] for way in Way if way not in settings.ways)
     dropped += [(part, target.region) for part in ways if part in deployed]
     if not dropped:
-        return Result("ok", f"{len(deployed)} deployed, and none that the settings have dropped.")
+        return Diagnosis(
+            "ok", f"{len(deployed)} deployed, and none that the settings have dropped."
+        )
 
     names = {part.stack_name(settings.name): region for part, region in dropped}
     names |= edge.dropped_function_stack(target)
     delete = ("aws", "cloudformation", "delete-stack", "--stack-name")
     commands = (target.command(*delete, name, "--region", names[name]) for name in names)
-    return Result(
+    return Diagnosis(
         "failed",
         f"The settings drop {', '.join(names)}, which would go on taking commands with old code.",
         "Put the settings back. Or stop the senders, wait until `weir status` shows no backlog "
@@ -48,7 +50,7 @@ def dropped_stacks(target: Target) -> Result:
     )
 
 
-def store(target: Target) -> Result:
+def store(target: Target) -> Diagnosis:
     settings, deployment = target.settings, target.deployment
     outputs = target.outputs
     table = outputs.get(Output.TABLE_NAME)
@@ -57,13 +59,13 @@ def store(target: Target) -> Result:
         resources_of(deployment, Part.LEDGER, "RDS::DBInstance")
     )
     if kind == "postgres" and not own_instance and not settings.database_host:
-        return Result(
+        return Diagnosis(
             "failed",
             "It has adopted a PostgreSQL server, and would change to a new, empty store.",
             "Put weir:database_host and the settings that go with it back in cdk.json.",
         )
     if kind and kind != settings.ledger:
-        return Result(
+        return Diagnosis(
             "failed",
             f"It is deployed on {kind}. On {settings.ledger} it would forget every id and entity.",
             f"Set weir:ledger to {kind}, or start a new deployment with another weir:name.",
@@ -72,13 +74,13 @@ def store(target: Target) -> Result:
         return _adopted_server(target, settings.database_host, leaves_own=own_instance)
     own = table and table in resources_of(deployment, Part.LEDGER, "DynamoDB::Table")
     if table and not own and not settings.table_name:
-        return Result(
+        return Diagnosis(
             "failed",
             f"It has adopted the table {table}, and would change to a new, empty one.",
             f"Set weir:table_name to {table} in cdk.json.",
         )
     if own and settings.table_name == table:
-        return Result(
+        return Diagnosis(
             "failed",
             f"{table} is the stack's own table. Naming it takes it out of the stack, "
             "which deletes it if it was deployed as disposable.",
@@ -86,22 +88,24 @@ def store(target: Target) -> Result:
         )
     if settings.table_name:
         return _adopted(target, settings.table_name, table)
-    return Result("ok", f"{settings.ledger}, as deployed.") if kind else kept_store(target)
+    return Diagnosis("ok", f"{settings.ledger}, as deployed.") if kind else kept_store(target)
 
 
-def _adopted_server(target: Target, host: str, *, leaves_own: bool) -> Result:
+def _adopted_server(target: Target, host: str, *, leaves_own: bool) -> Diagnosis:
     """Nothing outside its VPC can ask the server. The migration does, at deployment."""
     instance = instance_of(target.settings.name)
     if not leaves_own:
-        return Result("ok", f"postgres, in the schema {target.settings.database_schema} at {host}.")
+        return Diagnosis(
+            "ok", f"postgres, in the schema {target.settings.database_schema} at {host}."
+        )
     if host.partition(".")[0] == instance:
-        return Result(
+        return Diagnosis(
             "failed",
             f"{instance} is the stack's own instance. Naming it takes it out of the stack, "
             "which deletes it if it was deployed as disposable.",
             "Remove weir:database_host.",
         )
-    return Result(
+    return Diagnosis(
         "warning",
         f"The store will change from the instance {instance} to {host}. The instance is kept "
         "and billed, unless it was deployed as disposable.",
@@ -109,21 +113,23 @@ def _adopted_server(target: Target, host: str, *, leaves_own: bool) -> Result:
     )
 
 
-def _adopted(target: Target, name: str, deployed: str | None) -> Result:
+def _adopted(target: Target, name: str, deployed: str | None) -> Diagnosis:
     dynamodb = target.deployment.client("dynamodb")
     try:
         table: dict[str, Any] = dynamodb.describe_table(TableName=name)["Table"]
     except dynamodb.exceptions.ResourceNotFoundException:
-        return Result("failed", f"{target.region} has no table {name}.", "Correct weir:table_name.")
+        return Diagnosis(
+            "failed", f"{target.region} has no table {name}.", "Correct weir:table_name."
+        )
     if table["TableStatus"] not in ("ACTIVE", "UPDATING"):
-        return Result("failed", f"{name} is {table['TableStatus']}.", "Wait until it is ACTIVE.")
+        return Diagnosis("failed", f"{name} is {table['TableStatus']}.", "Wait until it is ACTIVE.")
     if ENTRIES_INDEX not in (each["IndexName"] for each in table.get("GlobalSecondaryIndexes", [])):
         fix = "Name a table of Weir's that was restored with its indexes."
-        return Result("failed", f"{name} has no index {ENTRIES_INDEX}.", fix)
+        return Diagnosis("failed", f"{name} has no index {ENTRIES_INDEX}.", fix)
     if deployed and deployed != name:
-        return Result(
+        return Diagnosis(
             "warning",
             f"The store will change from the table {deployed} to {name}.",
             "Afterwards run `weir audit --mend`, and keep weir:table_name in cdk.json.",
         )
-    return Result("ok", f"dynamodb, in the table {name}.")
+    return Diagnosis("ok", f"dynamodb, in the table {name}.")

@@ -8,14 +8,14 @@ from botocore.exceptions import ClientError
 
 from weir.cdk.names import Output, Part, instance_of, marker_of
 from weir.cli.deployment import Deployment
-from weir.cli.doctor.result import Result
+from weir.cli.doctor.diagnosis import Diagnosis
 from weir.cli.doctor.target import Target
 from weir.cli.remains import Remnant, stacks_ever
 
 
-def kept_store(target: Target) -> Result:
+def kept_store(target: Target) -> Diagnosis:
     settings, deployment = target.settings, target.deployment
-    new = Result("ok", f"{settings.ledger}, new.")
+    new = Diagnosis("ok", f"{settings.ledger}, new.")
     # What a creation under way has made so far is its own.
     status = deployment.stacks.get(Part.LEDGER, {}).get("StackStatus")
     if status in ("CREATE_IN_PROGRESS", "CREATE_FAILED"):
@@ -31,7 +31,7 @@ def kept_store(target: Target) -> Result:
     if used:
         others = f" Older or other tables: {', '.join(used[1:])}." if used[1:] else ""
         kind = "" if settings.ledger == "dynamodb" else "weir:ledger to dynamodb and "
-        return Result(
+        return Diagnosis(
             "failed",
             f"An earlier deployment kept the table {used[0]}. Beside it, a new store would start "
             f"empty, and apply old ids again.{others}",
@@ -39,7 +39,7 @@ def kept_store(target: Target) -> Result:
             + _afresh(target, *(Remnant("AWS::DynamoDB::Table", name) for name in used), *marker),
         )
     if _has_instance(target):
-        return Result(
+        return Diagnosis(
             "failed",
             f"An earlier deployment, or one that failed, kept the database {instance}"
             ". It is billed by the hour, and a new one would start empty.",
@@ -47,7 +47,7 @@ def kept_store(target: Target) -> Result:
             + _afresh(target, Remnant("AWS::RDS::DBInstance", instance), *marker),
         )
     if marker:
-        return Result(
+        return Diagnosis(
             "failed",
             f"{settings.name} had a store, which was not found. CloudFormation refuses a new one "
             f"while the parameter {parameter} exists.",

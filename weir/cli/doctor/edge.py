@@ -7,7 +7,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from weir.cdk.names import EDGE_REGION, Output, Part
-from weir.cli.doctor.result import Result
+from weir.cli.doctor.diagnosis import Diagnosis
 from weir.cli.doctor.target import Target
 
 # Every region that has opened since March 2019 is opt-in, so this list does not grow.
@@ -18,7 +18,7 @@ _ENABLED_BY_DEFAULT = {
 }
 
 
-def checks(target: Target) -> dict[str, Callable[[Target], Result]]:
+def checks(target: Target) -> dict[str, Callable[[Target], Diagnosis]]:
     if not target.settings.has_edge:
         return {}
     opt_in = target.region not in _ENABLED_BY_DEFAULT
@@ -31,12 +31,12 @@ def dropped_function_stack(target: Target) -> dict[str, str]:
     return {Part.EDGE_FUNCTION.stack_name(name): EDGE_REGION} if name else {}
 
 
-def _session_tokens(target: Target) -> Result:
+def _session_tokens(target: Target) -> Diagnosis:
     summary = target.deployment.client("iam").get_account_summary()["SummaryMap"]
     if summary["GlobalEndpointTokenVersion"] >= 2:
-        return Result("ok", "STS's global tokens are valid in every region.")
+        return Diagnosis("ok", "STS's global tokens are valid in every region.")
     prefer = ("set-security-token-service-preferences", "--global-endpoint-token-version")
-    return Result(
+    return Diagnosis(
         "warning",
         f"STS's global tokens are not valid in {target.region}, so CloudFormation may fail to "
         f"read the function's version from {EDGE_REGION}.",
@@ -44,12 +44,12 @@ def _session_tokens(target: Target) -> Result:
     )
 
 
-def _name(target: Target) -> Result:
+def _name(target: Target) -> Diagnosis:
     wanted, deployed = target.settings.name_at_the_edge, _deployed_name(target)
     if deployed == wanted:
-        return Result("ok", f"{wanted}, as deployed.")
+        return Diagnosis("ok", f"{wanted}, as deployed.")
     if deployed:
-        return Result(
+        return Diagnosis(
             "failed",
             f"The edge is deployed as {deployed}, and CloudFront cannot rename an origin in use.",
             f"Set weir:edge_name to {deployed}.",
@@ -57,22 +57,22 @@ def _name(target: Target) -> Result:
 
     there = target.named(replace(target.options, region=EDGE_REGION, name=wanted))
     if not (stack := there.stacks.get(Part.EDGE_FUNCTION)):
-        return Result("ok", f"{wanted}, new.")
+        return Diagnosis("ok", f"{wanted}, new.")
     taken = f"{Part.EDGE_FUNCTION.stack_name(wanted)} in {EDGE_REGION}"
     fix = f"Set weir:edge_name to a name for this region alone, such as {_suggestion(target)}."
     try:
         users = _distributions_using(stack, there.client("cloudfront"))
     except ClientError as error:
         # Not `unknown`, which would let the deployment go on.
-        return Result("failed", f"{taken} may be another deployment's: {error}", fix)
+        return Diagnosis("failed", f"{taken} may be another deployment's: {error}", fix)
     if users:
-        return Result(
+        return Diagnosis(
             "failed",
             f"{taken} checks the tokens of another deployment, at {users[0]}. "
             "Deploying would change it, and destroying would delete it.",
             fix,
         )
-    return Result("ok", f"{wanted}. No distribution uses {taken}.")
+    return Diagnosis("ok", f"{wanted}. No distribution uses {taken}.")
 
 
 def _deployed_name(target: Target) -> str | None:

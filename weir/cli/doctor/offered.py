@@ -6,7 +6,7 @@ from botocore.exceptions import ClientError
 
 from weir.cdk.budget import INSTANCES, InstanceType
 from weir.cdk.names import Output
-from weir.cli.doctor.result import Result
+from weir.cli.doctor.diagnosis import Diagnosis
 from weir.cli.doctor.target import Target
 from weir.runtime.metrics import Way
 
@@ -14,7 +14,7 @@ _FREE_INSTANCE: InstanceType = "t4g.micro"
 _FREE_BACKUP_DAYS = 1
 
 
-def account_plan(target: Target) -> Result:
+def account_plan(target: Target) -> Diagnosis:
     """What is deployed already has been allowed, whatever the plan."""
     settings, deployed = target.settings, target.outputs
     new_stream = Way.STREAM in settings.ways and Output.STREAM_NAME not in deployed
@@ -26,7 +26,7 @@ def account_plan(target: Target) -> Result:
             raise
         free = False
     if not (free or no_kinesis):
-        return Result("ok", "Not on the Free plan.")
+        return Diagnosis("ok", "Not on the Free plan.")
 
     refused = {Way.STREAM: "Kinesis"} if new_stream else {}
     # No call tells. Once the alarms exist, a refusal harms nothing, so it may then be tried.
@@ -44,9 +44,9 @@ def account_plan(target: Target) -> Result:
 
     account = "The account is on the Free plan" if free else "The account is new or restricted"
     if not changes:
-        return Result("ok", f"{account}, and the settings fit it.")
+        return Diagnosis("ok", f"{account}, and the settings fit it.")
     later = " Once that is deployed, you can try adding alb." if Way.ALB in refused else ""
-    return Result(
+    return Diagnosis(
         "failed",
         f"{account}, so AWS would refuse these in mid-deployment: {', '.join(what)}.",
         f"Upgrade the account, or set {'; '.join(changes)}.{later}",
@@ -81,7 +81,7 @@ def _no_kinesis(target: Target) -> bool:
     return False
 
 
-def instance_type(target: Target) -> Result:
+def instance_type(target: Target) -> Diagnosis:
     settings, rds = target.settings, target.deployment.client("rds")
 
     def is_offered(name: str) -> bool:
@@ -91,11 +91,11 @@ def instance_type(target: Target) -> Result:
 
     wanted = settings.instance_type
     if is_offered(wanted):
-        return Result("ok", f"{target.region} has {wanted}.")
+        return Diagnosis("ok", f"{target.region} has {wanted}.")
     enough = (n for n, it in INSTANCES.items() if it.connections >= settings.connection_budget)
     by_price = sorted(enough, key=lambda name: INSTANCES[name].dollars_an_hour)
     other = next(filter(is_offered, by_price), None)
-    return Result(
+    return Diagnosis(
         # One that is running may be of a type that is no longer sold.
         "warning" if Output.AUDIT_FUNCTION_NAME in target.outputs else "failed",
         f"RDS offers no {wanted} in {target.region}.",

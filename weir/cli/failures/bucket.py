@@ -11,7 +11,7 @@ from weir.cli.deployment import CALLS_AT_ONCE, Deployment
 from weir.cli.errors import WeirError
 from weir.cli.failures import objects as stored
 from weir.cli.failures.failure import Failure, failure_id
-from weir.cli.failures.selection import Origin, Selection
+from weir.cli.failures.selection import FailureWay, Selection
 from weir.cli.retrying import persist
 from weir.runtime.kept import KEPT_PREFIX
 from weir.runtime.message import Message
@@ -65,10 +65,10 @@ class Bucket:
             for error in reply.get("Errors", []):
                 raise WeirError(f"S3 did not delete {error['Key']}: {error['Message']}")
 
-    def park(self, origin: Origin, message: Message, reason: str) -> None:
+    def park(self, way: FailureWay, message: Message, reason: str) -> None:
         """Under the function's own key, so that what it has parked is not parked twice."""
-        way = Way.DIRECT if origin is Origin.EVENT else Way(origin)
-        self._s3.put_object(Bucket=self._name, **parked_object(way, message, reason))
+        stored_way = Way.DIRECT if way is FailureWay.EVENT else Way(way)
+        self._s3.put_object(Bucket=self._name, **parked_object(stored_way, message, reason))
 
     def _get(self, listed: Listed) -> Failure | None:
         key, at = listed["Key"], time_of(listed)

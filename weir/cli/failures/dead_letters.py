@@ -9,12 +9,12 @@ from typing import Any
 from weir.cli.deployment import Deployment
 from weir.cli.errors import WeirError
 from weir.cli.failures.failure import Failure, Place, opened
-from weir.cli.failures.selection import Origin
+from weir.cli.failures.selection import FailureWay
 from weir.cli.retrying import NotNow, persist
 from weir.runtime.message import Message
 
 # Long enough to read the queue, and no longer: a run that is killed releases nothing.
-HOLD_SECONDS = 30
+HIDDEN_SECONDS = 30
 _MESSAGES_PER_EXTRA_SECOND = 100
 _MOST_MESSAGES = 100_000  # SQS lets about 120,000 be hidden at once
 _MESSAGES_PER_CALL = 10
@@ -23,49 +23,49 @@ _CALLS_AT_ONCE = 8
 _POLL_SECONDS = 1
 _COUNTS = ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"]
 _REASONS = {
-    Origin.QUEUE: "the function did not finish it in any of its deliveries",
-    Origin.TOPIC: "SNS could not hand it to the function",
+    FailureWay.QUEUE: "the function did not finish it in any of its deliveries",
+    FailureWay.TOPIC: "SNS could not hand it to the function",
 }
 
 
 class DeadLetters:
-    def __init__(self, deployment: Deployment, url: str, way: Origin) -> None:
+    def __init__(self, deployment: Deployment, url: str, way: FailureWay) -> None:
         self.way = way
         self.unseen = 0
         self.full = False  # it took all that one run can
         self._url = url
         self._sqs = deployment.client("sqs")
-        self._held: dict[str, dict[str, Any]] = {}  # by id, as SQS may deliver one twice
+        self._taken: dict[str, dict[str, Any]] = {}  # by id, as SQS may deliver one twice
 
     def take(self, most_empty_polls: int) -> list[Failure]:
         """Hide and return every message, oldest first. An empty poll alone proves nothing."""
         expected = self._count()
-        hold = HOLD_SECONDS + min(expected, _MOST_MESSAGES) // _MESSAGES_PER_EXTRA_SECOND
+        seconds = HIDDEN_SECONDS + min(expected, _MOST_MESSAGES) // _MESSAGES_PER_EXTRA_SECOND
         empty_polls = received = 0
         with ThreadPoolExecutor(_CALLS_AT_ONCE) as pool:
-            # On a link so slow that holds run out, the same messages would come round for ever.
-            while len(self._held) < _MOST_MESSAGES and received <= 3 * len(self._held):
-                missing = expected - len(self._held)
+            # On a link so slow that they reappear, the same messages would come round for ever.
+            while len(self._taken) < _MOST_MESSAGES and received <= 3 * len(self._taken):
+                missing = expected - len(self._taken)
                 polls = max(1, min(missing // _MESSAGES_PER_CALL, _CALLS_AT_ONCE))
-                if count := sum(pool.map(persist, [partial(self._receive, hold)] * polls)):
+                if count := sum(pool.map(persist, [partial(self._receive, seconds)] * polls)):
                     received, empty_polls = received + count, 0
                     continue
                 expected, empty_polls = self._count(), empty_polls + 1
-                if expected <= len(self._held) or empty_polls >= most_empty_polls:
+                if expected <= len(self._taken) or empty_polls >= most_empty_polls:
                     break
-        self.unseen = max(0, expected - len(self._held))
-        self.full = len(self._held) >= _MOST_MESSAGES
+        self.unseen = max(0, expected - len(self._taken))
+        self.full = len(self._taken) >= _MOST_MESSAGES
         # Within a millisecond, the order in which SQS gave them is all there is to go by.
-        return sorted(map(self._failure, self._held.values()), key=lambda failure: failure.at)
+        return sorted(map(self._failure, self._taken.values()), key=lambda failure: failure.at)
 
     def remove(self, message_ids: Iterable[str]) -> None:
-        held = [each for each in message_ids if each in self._held]
-        self._settle(held, self._sqs.delete_message_batch)
+        taken = [each for each in message_ids if each in self._taken]
+        self._settle(taken, self._sqs.delete_message_batch)
 
     def release(self) -> None:
         try:
             self._settle(
-                list(self._held), self._sqs.change_message_visibility_batch, VisibilityTimeout=0
+                list(self._taken), self._sqs.change_message_visibility_batch, VisibilityTimeout=0
             )
         except NotNow as error:
             raise WeirError(f"Some dead letters stay hidden for a few minutes. {error}") from None
@@ -74,31 +74,31 @@ class DeadLetters:
         reply = self._sqs.get_queue_attributes(QueueUrl=self._url, AttributeNames=_COUNTS)
         return sum(int(reply["Attributes"][name]) for name in _COUNTS)
 
-    def _receive(self, hold: int) -> int:
+    def _receive(self, seconds: int) -> int:
         messages = self._sqs.receive_message(
             QueueUrl=self._url,
             MaxNumberOfMessages=_MESSAGES_PER_CALL,
-            VisibilityTimeout=hold,
+            VisibilityTimeout=seconds,
             WaitTimeSeconds=_POLL_SECONDS,
             MessageSystemAttributeNames=["SentTimestamp"],
             MessageAttributeNames=["ErrorMessage"],
         ).get("Messages", [])
         # Noted in this thread, so that they are released even if Ctrl-C has stopped the main one.
-        self._held.update({message["MessageId"]: message for message in messages})
+        self._taken.update({message["MessageId"]: message for message in messages})
         return len(messages)
 
     def _settle(self, message_ids: list[str], call: Any, **fields: int) -> None:
         def settle(group: list[str]) -> None:
             entries = [
-                {"Id": each, "ReceiptHandle": self._held[each]["ReceiptHandle"], **fields}
+                {"Id": each, "ReceiptHandle": self._taken[each]["ReceiptHandle"], **fields}
                 for each in group
-                if each in self._held
+                if each in self._taken
             ]
             failed = call(QueueUrl=self._url, Entries=entries).get("Failed", [])
-            # A hold that has run out is the sender's fault, and needs no release.
+            # One that has reappeared is the sender's fault, and needs no release.
             again = {f["Id"]: f["Code"] for f in failed if not (fields and f["SenderFault"])}
             for each in set(group) - set(again):
-                self._held.pop(each, None)
+                self._taken.pop(each, None)
             for code in again.values():
                 raise NotNow(f"{self._url} answered {code}.")
 
@@ -110,7 +110,7 @@ class DeadLetters:
     def _failure(self, message: dict[str, Any]) -> Failure:
         name, reason, body = message["MessageId"], _REASONS[self.way], message["Body"].encode()
         error = message.get("MessageAttributes", {}).get("ErrorMessage")
-        if error and self.way is Origin.TOPIC:
+        if error and self.way is FailureWay.TOPIC:
             reason += f": {error.get('StringValue')}"
         sent = datetime.fromtimestamp(int(message["Attributes"]["SentTimestamp"]) / 1000, UTC)
         messages = opened(Message(name, body))

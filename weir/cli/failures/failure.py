@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 
-from weir.cli.failures.selection import Origin
+from weir.cli.failures.selection import FailureWay
 from weir.cli.outgoing import Outgoing
 from weir.model.errors import InvalidCommand
 from weir.model.parsing import parse_command
@@ -27,7 +27,7 @@ class Failure:
     """What can be removed as one: an SQS message or an S3 object."""
 
     source: str  # the message's id or the object's key
-    way: Origin
+    way: FailureWay
     place: Place
     at: datetime
     reason: str

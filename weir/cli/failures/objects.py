@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from weir.cli.failures.failure import Failure, Place, opened
-from weir.cli.failures.selection import Origin
+from weir.cli.failures.selection import FailureWay
 from weir.runtime.kept import KEPT_PREFIX, delivery_from
 from weir.runtime.message import Message
 from weir.runtime.metrics import Way
@@ -24,13 +24,13 @@ def from_object(key: str, at: datetime, body: bytes, metadata: dict[str, str]) -
         if key.startswith(KEPT_PREFIX):
             whole = [Message(key, delivery_from(body).body)]
             return Failure(
-                key, Origin.WEBHOOK, Place.PARKED, at, way_and_reason(metadata)[1], whole
+                key, FailureWay.WEBHOOK, Place.PARKED, at, way_and_reason(metadata)[1], whole
             )
         if key.startswith(PARKED_PREFIX):
             return _from_parking(key, at, body, metadata)
         if key.startswith(HELD_PREFIX) and key.count("/") > 1:
             way, reason = way_and_reason(metadata)
-            return Failure(key, Origin(way), Place.HELD, at, reason, [Message(key, body)])
+            return Failure(key, FailureWay(way), Place.HELD, at, reason, [Message(key, body)])
         record = json.loads(body)
         if "KinesisBatchInfo" in record:
             return _from_stream(key, at, record)
@@ -43,27 +43,30 @@ def from_object(key: str, at: datetime, body: bytes, metadata: dict[str, str]) -
 
 def stray(key: str, at: datetime, body: bytes, reason: str) -> Failure:
     message = Message(key, body, damage=reason)
-    return Failure(key, Origin.UNKNOWN, Place.STRAY, at, reason, [message])
+    return Failure(key, FailureWay.UNKNOWN, Place.STRAY, at, reason, [message])
 
 
 def _from_parking(key: str, at: datetime, body: bytes, metadata: dict[str, str]) -> Failure:
     way, reason = way_and_reason(metadata)
     ref, _, part = metadata["place"].rpartition("/")
-    origin = Origin.EVENT if way == Way.DIRECT else Origin(way)
     message = Message(ref, body)
-    failure = Failure(key, origin, Place.PARKED, at, reason, _unless_reused(message, reason))
+    failure = Failure(key, _way(way), Place.PARKED, at, reason, _unless_reused(message, reason))
     if way == Way.STREAM and ref.isdigit():
         return replace(failure, position=("", int(ref), int(part)))
     return replace(failure, undecided=key.startswith(undecided_prefix(way)))
+
+
+def _way(stored: str) -> FailureWay:
+    return FailureWay.EVENT if stored == Way.DIRECT else FailureWay(stored)
 
 
 def _from_invocation(key: str, at: datetime, record: dict[str, Any]) -> Failure:
     event, reason = record["requestPayload"], _reason(record)
     match event:
         case {"Records": [{"Sns": {"Message": str(text)}}]}:
-            way, body = Origin.TOPIC, _bytes(text)
+            way, body = FailureWay.TOPIC, _bytes(text)
         case _:
-            way, body = Origin.EVENT, _compact(event)
+            way, body = FailureWay.EVENT, _compact(event)
     messages = _unless_reused(Message(key, body), reason)
     undecided = CANNOT_BE_DECIDED in reason
     return Failure(key, way, Place.LAMBDA_RECORD, at, reason, messages, undecided=undecided)
@@ -93,14 +96,18 @@ def _from_stream(key: str, at: datetime, record: dict[str, Any]) -> Failure:
         damage = "Lambda saved no records: use `weir replay` while the stream still has them"
         messages = [Message(key, _compact(record), damage=damage)]
     position = (str(batch["shardId"]), int(batch["startSequenceNumber"]))
-    return Failure(key, Origin.STREAM, Place.LAMBDA_RECORD, at, _reason(record), messages, position)
+    return Failure(
+        key, FailureWay.STREAM, Place.LAMBDA_RECORD, at, _reason(record), messages, position
+    )
 
 
 def _from_table(key: str, at: datetime, record: dict[str, Any]) -> Failure:
     emitted = emitted_in(_records_in(record)).values()
     messages = [Message(each.key, each.receipt.text.encode()) for each in emitted]
     none = Message(key, _compact(record), damage="Lambda saved no record that has events")
-    return Failure(key, Origin.RELAY, Place.LAMBDA_RECORD, at, _reason(record), messages or [none])
+    return Failure(
+        key, FailureWay.RELAY, Place.LAMBDA_RECORD, at, _reason(record), messages or [none]
+    )
 
 
 def _records_in(record: dict[str, Any]) -> list[dict[str, Any]]:

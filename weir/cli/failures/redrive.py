@@ -6,13 +6,13 @@ from itertools import groupby, islice
 from typing import NamedTuple
 
 from weir.cli.deployment import Deployment
-from weir.cli.failures.deliveries import map_again
 from weir.cli.failures.failure import Failure
 from weir.cli.failures.publishing import Publisher
 from weir.cli.failures.releases import await_trials, group_of, release, try_out
-from weir.cli.failures.selection import EVERYTHING, Origin
+from weir.cli.failures.selection import EVERYTHING, FailureWay
 from weir.cli.failures.survey import Survey
-from weir.cli.failures.triage import Verdict, triage
+from weir.cli.failures.triage import Triaged, triage
+from weir.cli.failures.webhooks import map_again
 from weir.cli.outgoing import Outgoing
 from weir.cli.reading import Reader
 from weir.cli.sending.delivery import send
@@ -26,11 +26,11 @@ _MESSAGES_PER_ROUND = 1000
 
 class Redriven(NamedTuple):
     failure: Failure
-    verdicts: list[Verdict]
+    verdicts: list[Triaged]
     undecided: bool = False  # the function was asked, and it stays as it was
 
     @property
-    def refused(self) -> list[Verdict]:
+    def refused(self) -> list[Triaged]:
         return [verdict for verdict in self.verdicts if verdict.refusal]
 
     @property
@@ -55,9 +55,9 @@ def redrive(
         for failure in failures:
             if failure.hold:
                 held.setdefault(failure.hold, []).append(failure)
-            elif failure.way is Origin.WEBHOOK:
+            elif failure.way is FailureWay.WEBHOOK:
                 delivered.append(replace(failure, messages=[]))  # each may be megabytes
-            elif failure.way is Origin.RELAY:
+            elif failure.way is FailureWay.RELAY:
                 if not (problem := publisher.publish(failure)):
                     survey.remove([failure])
                 published.append(Published(replace(failure, messages=[]), problem))
@@ -77,7 +77,7 @@ def _remap(deployment: Deployment, survey: Survey, failure: Failure) -> Redriven
         return Redriven(failure, [], undecided=True)
     survey.remove([failure])
     queued, message = fate is Fate.QUEUED, Message(failure.source, b"")
-    return Redriven(failure, [Verdict(message, released=queued, ignored=not queued)])
+    return Redriven(failure, [Triaged(message, released=queued, ignored=not queued)])
 
 
 def _resend(
@@ -121,7 +121,7 @@ def _release(
     for name, run in held.items():
         for failure in run:
             if failure.source not in left:
-                yield Redriven(failure, [Verdict(failure.messages[0], released=True)])
+                yield Redriven(failure, [Triaged(failure.messages[0], released=True)])
             elif name in holds and not holds[name].active:
                 forgotten.append(failure)  # it never took a number, or a restore lost its hold
             else:

@@ -12,7 +12,7 @@ from weir.cli.failures import shards
 from weir.cli.failures.triage import triage
 from weir.cli.options import Options
 from weir.cli.reading import Reader
-from weir.cli.sending.reporting import if_cut_short, in_words, results_of
+from weir.cli.sending.running import if_cut_short, in_words, results_of
 from weir.cli.sending.spool import Spool
 from weir.cli.sending.via import Via
 from weir.cli.terminal import counted, print_error, print_json, print_line, tracked

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 
-class Origin(StrEnum):
+class FailureWay(StrEnum):
     """The way by which a failed message came in. The other ways answer their caller instead."""
 
     QUEUE = "queue"
@@ -19,12 +19,12 @@ class Origin(StrEnum):
 @dataclass(frozen=True)
 class Selection:
     ids: frozenset[str] = frozenset()
-    way: Origin | None = None
+    way: FailureWay | None = None
 
     def has_id(self, failure_id: str) -> bool:
         return not self.ids or failure_id in self.ids
 
-    def has_way(self, way: Origin) -> bool:
+    def has_way(self, way: FailureWay) -> bool:
         return self.way in (None, way)
 
 

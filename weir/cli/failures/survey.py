@@ -9,26 +9,26 @@ from typing import Self
 from weir.cdk.names import Output
 from weir.cli.deployment import Deployment
 from weir.cli.failures.bucket import Bucket, Listed
-from weir.cli.failures.dead_letters import HOLD_SECONDS, DeadLetters
+from weir.cli.failures.dead_letters import HIDDEN_SECONDS, DeadLetters
 from weir.cli.failures.failure import Failure, Place
-from weir.cli.failures.selection import EVERYTHING, Origin, Selection
+from weir.cli.failures.selection import EVERYTHING, FailureWay, Selection
 
 _QUEUES = {
-    Origin.QUEUE: Output.DEAD_LETTER_QUEUE_URL,
-    Origin.TOPIC: Output.TOPIC_DEAD_LETTER_QUEUE_URL,
+    FailureWay.QUEUE: Output.DEAD_LETTER_QUEUE_URL,
+    FailureWay.TOPIC: Output.TOPIC_DEAD_LETTER_QUEUE_URL,
 }
 _MOST_EMPTY_POLLS = 3
 
 
 class Survey:
-    """Use it in a `with`. To remove dead letters, `hold` them: they stay hidden until it ends."""
+    """Use it in a `with`. To remove dead letters, `hide` them until it ends."""
 
     def __init__(
-        self, deployment: Deployment, selection: Selection = EVERYTHING, *, hold: bool = False
+        self, deployment: Deployment, selection: Selection = EVERYTHING, *, hide: bool = False
     ) -> None:
         self.bucket = Bucket(deployment)
         self._selection = selection
-        self._hold = hold
+        self._hide = hide
         self._queues = [
             DeadLetters(deployment, deployment.outputs[output], way)
             for way, output in _QUEUES.items()
@@ -39,13 +39,13 @@ class Survey:
 
     def __enter__(self) -> Self:
         self._objects = self.bucket.in_stream_order(self.bucket.objects(self._selection))
-        # Whoever means to remove them waits out the hold of a run that was killed.
-        polls = _MOST_EMPTY_POLLS + (HOLD_SECONDS if self._hold else 0)
+        # Whoever means to remove them waits for those that a killed run has hidden.
+        polls = _MOST_EMPTY_POLLS + (HIDDEN_SECONDS if self._hide else 0)
         with ExitStack() as releases:
             for queue in self._queues:
                 releases.callback(queue.release)
                 self._letters += [f for f in queue.take(polls) if self._selection.has_id(f.id)]
-            self._releases = releases.pop_all() if self._hold else ExitStack()
+            self._releases = releases.pop_all() if self._hide else ExitStack()
         return self
 
     def __exit__(self, *error: object) -> None:

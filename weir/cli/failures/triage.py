@@ -11,7 +11,7 @@ from weir.model.service import Service
 from weir.runtime.message import Message
 
 
-class Verdict(NamedTuple):
+class Triaged(NamedTuple):
     """With none of the last four, the command has its receipt already."""
 
     message: Message
@@ -21,16 +21,16 @@ class Verdict(NamedTuple):
     ignored: bool = False  # a delivery that its webhook has no command for
 
 
-def triage(service: Service, reader: Reader, messages: Sequence[Message]) -> list[Verdict]:
+def triage(service: Service, reader: Reader, messages: Sequence[Message]) -> list[Triaged]:
     parsed = [command_or_refusal(service, message) for message in messages]
     receipts = reader.receipts(each.id for each in parsed if isinstance(each, Outgoing))
 
-    def verdict(message: Message, command: Outgoing | str) -> Verdict:
+    def verdict(message: Message, command: Outgoing | str) -> Triaged:
         if isinstance(command, str):
-            return Verdict(message, refusal=command)
+            return Triaged(message, refusal=command)
         if command.id not in receipts:
-            return Verdict(message, missing=command)
+            return Triaged(message, missing=command)
         result = Result.of(command, receipts[command.id])
-        return Verdict(message, refusal=result.reason if result.status is Status.REFUSED else None)
+        return Triaged(message, refusal=result.reason if result.status is Status.REFUSED else None)
 
     return list(map(verdict, messages, parsed))

@@ -18,7 +18,7 @@ NEW_TABLE_RATE = 4000 // WRITE_UNITS_A_COMMAND
 
 
 @dataclass(frozen=True)
-class Lane:
+class Consumer:
     """One way, or the ordered queue, as its settings shape it."""
 
     way: str

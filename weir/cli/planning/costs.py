@@ -2,7 +2,7 @@
 
 from weir.cdk.budget import INSTANCES, STORAGE_GB
 from weir.cdk.settings import ORDERED, Settings
-from weir.cli.planning.capacity import QUEUES, Lane
+from weir.cli.planning.capacity import QUEUES, Consumer
 from weir.runtime.metrics import RELAY, Way
 
 HOURS_A_MONTH = 730
@@ -64,14 +64,14 @@ def idle_costs(settings: Settings, webhooks: int = 0) -> dict[str, float]:
     return {name: round(costs[name], 2) for name in sorted(costs, key=lambda name: -costs[name])}
 
 
-def cost_of_a_million(lane: Lane, rate: float) -> float:
+def cost_of_a_million(consumer: Consumer, rate: float) -> float:
     """At a low rate the batches are small, and each command bears more of an invocation."""
-    batch, settings = lane.usual_batch(rate), lane.settings
-    gb_seconds = lane.seconds_for(batch) * settings.memory_mb(lane.way) / 1024
+    batch, settings = consumer.usual_batch(rate), consumer.settings
+    gb_seconds = consumer.seconds_for(batch) * settings.memory_mb(consumer.way) / 1024
     cost = (_LAMBDA_A_MILLION + gb_seconds * _LAMBDA_GB_SECOND * _MILLION) / batch
-    cost += _FRONT_A_MILLION[lane.way] + (_API_A_MILLION if lane.behind_api else 0)
-    if lane.way in QUEUES:
-        cost += 2 * _FRONT_A_MILLION[lane.way] / min(batch, 10)  # receiving and deleting
-    if lane.way is Way.ALB and settings.has_edge:
+    cost += _FRONT_A_MILLION[consumer.way] + (_API_A_MILLION if consumer.behind_api else 0)
+    if consumer.way in QUEUES:
+        cost += 2 * _FRONT_A_MILLION[consumer.way] / min(batch, 10)  # receiving and deleting
+    if consumer.way is Way.ALB and settings.has_edge:
         cost += _EDGE_A_MILLION
     return cost + (_DYNAMODB_A_MILLION if settings.ledger == "dynamodb" else 0)

@@ -8,7 +8,7 @@ from weir.cdk.budget import CONNECTIONS_PER_SLOT, connections_for, total_connect
 from weir.cdk.settings import API_REQUESTS_A_SECOND, ORDERED, ORDERED_BATCH_SIZE, Settings
 from weir.cli.cdk_settings import for_service
 from weir.cli.planning import capacity
-from weir.cli.planning.capacity import Lane
+from weir.cli.planning.capacity import Consumer
 from weir.cli.planning.costs import HOURS_A_MONTH, cost_of_a_million, idle_costs
 from weir.cli.project import service_here
 from weir.runtime.metrics import Way
@@ -57,10 +57,10 @@ def make_plan(
     table_rate = (table_rate or capacity.NEW_TABLE_RATE) if settings.ledger == "dynamodb" else None
     names: list[str] = list(dict.fromkeys(settings.ways))
     names.insert(names.index(Way.QUEUE) + 1, ORDERED)
-    lanes = [Lane(name, settings, command_ms, table_rate) for name in names]
+    consumers = [Consumer(name, settings, command_ms, table_rate) for name in names]
     idle = idle_costs(settings, len(service.hooks) if service else 0)
     idle_total = round(sum(idle.values()), 2)
-    ways = [_plan_way(lane, rate, burst, idle_total) for lane in lanes]
+    ways = [_plan_way(consumer, rate, burst, idle_total) for consumer in consumers]
     return Plan(
         ledger=settings.ledger,
         rate=rate,
@@ -73,23 +73,24 @@ def make_plan(
         idle_dollars_a_month=idle_total,
         idle_costs=idle,
         advice=[
-            *(line for lane in lanes for line in _advice(lane, rate, burst)),
-            *_table_advice(lanes, rate, burst),
+            *(line for consumer in consumers for line in _advice(consumer, rate, burst)),
+            *_table_advice(consumers, rate, burst),
         ],
         assumptions=_assumptions(command_ms, table_rate),
     )
 
 
-def _plan_way(lane: Lane, rate: float, burst: int, idle: float) -> WayPlan:
-    keeps_up = lane.capacity is None or lane.capacity > rate
-    drain, keeps = lane.drain_seconds(rate, burst), lane.keeps_seconds
-    price = cost_of_a_million(lane, rate)
+def _plan_way(consumer: Consumer, rate: float, burst: int, idle: float) -> WayPlan:
+    keeps_up = consumer.capacity is None or consumer.capacity > rate
+    drain, keeps = consumer.drain_seconds(rate, burst), consumer.keeps_seconds
+    price = cost_of_a_million(consumer, rate)
     return WayPlan(
-        way=lane.way,
-        concurrency=lane.workers,
-        concurrency_needed=lane.workers_needed(rate),
-        connections=lane.workers and connections_for(lane.settings.concurrency[lane.way]),
-        commands_a_second=lane.capacity and round(lane.capacity, 1),
+        way=consumer.way,
+        concurrency=consumer.workers,
+        concurrency_needed=consumer.workers_needed(rate),
+        connections=consumer.workers
+        and connections_for(consumer.settings.concurrency[consumer.way]),
+        commands_a_second=consumer.capacity and round(consumer.capacity, 1),
         keeps_up=keeps_up,
         drain_seconds=drain and round(drain, 2),
         retention_seconds=keeps,
@@ -99,11 +100,11 @@ def _plan_way(lane: Lane, rate: float, burst: int, idle: float) -> WayPlan:
     )
 
 
-def _advice(lane: Lane, rate: float, burst: int) -> Iterator[str]:
-    way, needed = lane.way, lane.workers_needed(lane.rate_needed(rate, burst))
-    if way == ORDERED and not lane.behind_api:
+def _advice(consumer: Consumer, rate: float, burst: int) -> Iterator[str]:
+    way, needed = consumer.way, consumer.workers_needed(consumer.rate_needed(rate, burst))
+    if way == ORDERED and not consumer.behind_api:
         return  # it has only what the command line sends
-    if lane.workers is not None and needed > lane.workers:
+    if consumer.workers is not None and needed > consumer.workers:
         key = "stream_shards" if way is Way.STREAM else f"{way}_concurrency"
         # That plan says what else must change, in the words that synthesis would use.
         yield f"For {way} to take this load, plan again with -c weir:{key}={needed}."
@@ -112,12 +113,13 @@ def _advice(lane: Lane, rate: float, burst: int) -> Iterator[str]:
                 f"The ordered queue gives batches of {ORDERED_BATCH_SIZE}. If order does not "
                 "matter, set weir:queue_order to false, and the API takes the queue's row."
             )
-    if lane.behind_api and rate > API_REQUESTS_A_SECOND:
+    if consumer.behind_api and rate > API_REQUESTS_A_SECOND:
         yield f"The API takes {API_REQUESTS_A_SECOND:,} requests a second: send the rest to SQS."
 
 
-def _table_advice(lanes: list[Lane], rate: float, burst: int) -> Iterator[str]:
-    needed, limit = max(lane.rate_needed(rate, burst) for lane in lanes), lanes[0].table_rate
+def _table_advice(consumers: list[Consumer], rate: float, burst: int) -> Iterator[str]:
+    needed = max(each.rate_needed(rate, burst) for each in consumers)
+    limit = consumers[0].table_rate
     if limit and needed >= limit:
         wanted = int(needed) + 1
         yield (

@@ -1,4 +1,7 @@
-"""The names of the ways in, as a sender sees them. Light enough for `--help`."""
+"""The ways in, as `--via` names them: the queue has two doors, and so has direct.
+
+Light enough for `--help`.
+"""
 
 from enum import StrEnum
 

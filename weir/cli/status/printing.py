@@ -32,7 +32,7 @@ _WHEN_STOPPED: dict[str, str] = {
 }
 
 
-def show_status(options: Options, *, watch: bool) -> None:
+def print_status(options: Options, *, watch: bool) -> None:
     deployment = options.deployment()
     while True:
         status = gather(deployment)

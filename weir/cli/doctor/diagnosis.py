@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 
-class Result(NamedTuple):
+class Diagnosis(NamedTuple):
     status: Literal["ok", "warning", "unknown", "failed"]  # only the last stops a deployment
     detail: str
     fix: str | None = None

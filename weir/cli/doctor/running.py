@@ -10,42 +10,42 @@ from botocore.exceptions import BotoCoreError, ClientError, ProfileNotFound
 from weir.cdk.names import EDGE_REGION
 from weir.cli.cdk_settings import is_own_app
 from weir.cli.doctor import account, changes, edge, offered
-from weir.cli.doctor.result import Result
+from weir.cli.doctor.diagnosis import Diagnosis
 from weir.cli.doctor.target import Target
 from weir.cli.options import Options
 from weir.cli.terminal import print_json, print_line
 
-Check = Callable[[Target], Result]
+Check = Callable[[Target], Diagnosis]
 
 
 def examine(options: Options, cdk_arguments: list[str]) -> bool:
     """Whether nothing stands in the way of a deployment."""
-    results = _results(Target.of(options, cdk_arguments))
-    ready = all(result.status != "failed" for result in results.values())
+    diagnoses = _diagnoses(Target.of(options, cdk_arguments))
+    ready = all(diagnosis.status != "failed" for diagnosis in diagnoses.values())
     if options.json:
-        checks = [{"check": name, **result._asdict()} for name, result in results.items()]
+        checks = [{"check": name, **diagnosis._asdict()} for name, diagnosis in diagnoses.items()]
         print_json({"ready": ready, "checks": checks})
         return ready
-    for name, (status, detail, fix) in results.items():
+    for name, (status, detail, fix) in diagnoses.items():
         print_line(f"{status:9}{name:16}{detail}")
         if fix:
             print_line(f"{'':25}{fix}")
     return ready
 
 
-def _results(target: Target) -> dict[str, Result]:
+def _diagnoses(target: Target) -> dict[str, Diagnosis]:
     try:
-        results = {"region": account.region(target)}
+        diagnoses = {"region": account.region(target)}
     except ProfileNotFound as error:
         fix = "Name one that `aws configure list-profiles` shows."
-        return {"credentials": Result("failed", str(error), fix)}
-    results["credentials"] = account.credentials(target)
-    if any(result.status == "failed" for result in results.values()):
-        return results
+        return {"credentials": Diagnosis("failed", str(error), fix)}
+    diagnoses["credentials"] = account.credentials(target)
+    if any(diagnosis.status == "failed" for diagnosis in diagnoses.values()):
+        return diagnoses
 
     if is_own_app():
         # The other checks go by `weir:` settings. Synthesis checks such an app's props.
-        return results | {"bootstrap": _attempt(target, account.bootstrap)}
+        return diagnoses | {"bootstrap": _attempt(target, account.bootstrap)}
 
     checks: dict[str, Check] = {}
     if not target.options.local:  # the emulator has no plan, and gets no alarms
@@ -66,13 +66,13 @@ def _results(target: Target) -> dict[str, Result]:
         _ = target.deployment.stacks  # once, not by each check that needs them
     with ThreadPoolExecutor(len(checks)) as pool:
         attempts = pool.map(partial(_attempt, target), checks.values())
-        return results | dict(zip(checks, attempts, strict=True))
+        return diagnoses | dict(zip(checks, attempts, strict=True))
 
 
-def _attempt(target: Target, check: Check) -> Result:
+def _attempt(target: Target, check: Check) -> Diagnosis:
     """The CDK deploys through roles of its own, so the user may well lack a check's permission."""
     try:
         return check(target)
     except (BotoCoreError, ClientError) as error:
         fix = "Not checked. docs/operating.md lists the permissions that the checks need."
-        return Result("unknown", str(error), fix)
+        return Diagnosis("unknown", str(error), fix)

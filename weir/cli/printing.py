@@ -19,7 +19,7 @@ class _Column(NamedTuple):
     field: str
 
 
-def show(fields: Json, *, as_json: bool) -> None:
+def print_fields(fields: Json, *, as_json: bool) -> None:
     if as_json:
         print_json(fields)
         return
@@ -29,7 +29,7 @@ def show(fields: Json, *, as_json: bool) -> None:
         print_line(f"{label:{width}}  {text}")
 
 
-def show_entries(name: str, entries: Iterable[Receipt], *, as_json: bool) -> None:
+def print_entries(name: str, entries: Iterable[Receipt], *, as_json: bool) -> None:
     if as_json:
         for entry in entries:
             print_json(entry.fields)

@@ -17,7 +17,7 @@ from weir.cli.sending.checking import InvalidFile, check_into
 from weir.cli.sending.delivery import Undelivered, send
 from weir.cli.sending.failed import NewFailures
 from weir.cli.sending.files import commands_in
-from weir.cli.sending.holding import DROPPING, send_holding_back
+from weir.cli.sending.pacing import DROPPING, send_paced
 from weir.cli.sending.spool import Spool
 from weir.cli.sending.via import Via
 from weir.cli.sending.waves import in_waves
@@ -70,7 +70,7 @@ def results_of(
     deployment: Deployment, via: Via, spool: Spool, timeout: float | None
 ) -> Generator[Result, None, None]:
     """Each command's last result. If it is interrupted, or closed early, it says how far it got."""
-    sender = send_holding_back if deployment.emulator and via in DROPPING else send
+    sender = send_paced if deployment.emulator and via in DROPPING else send
     failures, sent = NewFailures(deployment), 0
 
     def settle(commands: Iterable[Outgoing]) -> Iterator[Result]:

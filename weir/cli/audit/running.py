@@ -7,10 +7,10 @@ from weir.cdk.names import Output
 from weir.cli.audit.copy import temporary_copy
 from weir.cli.audit.dynamodb import audit_table
 from weir.cli.audit.mending import OF_PARTNERS, mend, saved
-from weir.cli.audit.planning import Plan, Repair
 from weir.cli.audit.postgres import audit_database
+from weir.cli.audit.printing import Wording
+from weir.cli.audit.repairs import Plan, Repair
 from weir.cli.audit.table import Table
-from weir.cli.audit.wording import Wording
 from weir.cli.deployment import Deployment
 from weir.cli.errors import WeirError
 from weir.cli.options import Options

@@ -17,9 +17,7 @@ _TRIES = 10
 _SECONDS_A_TRY = 3
 
 
-def send_holding_back(
-    deployment: Deployment, via: Via, commands: Iterable[Outgoing]
-) -> Iterator[Result]:
+def send_paced(deployment: Deployment, via: Via, commands: Iterable[Outgoing]) -> Iterator[Result]:
     """A few at a time, and each again until it has a receipt."""
     reader, commands = Reader(deployment), iter(commands)
     while missing := list(islice(commands, _AT_ONCE)):

@@ -1,34 +1,27 @@
 """`list`, `redrive` and `discard`, as someone at a terminal or a script sees them."""
 
-import base64
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from datetime import UTC
-from typing import Any
 
 from weir.cli.deployment import Deployment
 from weir.cli.errors import WeirError
-from weir.cli.failures.failure import Failure, Place, command_or_refusal
+from weir.cli.failures.failure import Failure, Place
+from weir.cli.failures.printing import print_failures, row_of
 from weir.cli.failures.redrive import Published, redrive
 from weir.cli.failures.releases import copies_of, group_of, release
-from weir.cli.failures.selection import Origin, Selection
+from weir.cli.failures.selection import Selection
 from weir.cli.failures.survey import Survey
 from weir.cli.options import Options
-from weir.cli.terminal import counted, err, print_error, print_json, print_line, print_rows, tracked
-from weir.model.service import Service
+from weir.cli.terminal import counted, err, print_error, print_json, print_line, tracked
 from weir.runtime.holds import Hold
-from weir.runtime.message import Message
-
-_COLUMNS = ["id", "way", "place", "at", "redrivable", "reason", "body"]
-_LONGEST_CELL = 100
 
 
 def list_failures(options: Options, selection: Selection) -> None:
     deployment = options.deployment()
     with _surveyed(deployment, selection) as survey:
-        _show(options, deployment.service, _gone_through(survey, selection, "Reading"))
+        print_failures(options, deployment.service, _gone_through(survey, selection, "Reading"))
     _all_seen(survey)
 
 
@@ -36,7 +29,7 @@ def redrive_failures(options: Options, selection: Selection) -> bool:
     """Whether nothing is left."""
     deployment = options.deployment()
     counts = Counter(redriven=0, skipped=0, sent=0, already_recorded=0, parked=0, undecided=0)
-    with _surveyed(deployment, selection, hold=True) as survey:
+    with _surveyed(deployment, selection, hide=True) as survey:
         if survey.hidden:  # sent now, a key's later commands could overtake those
             return _all_seen(survey)
         failures = _gone_through(survey, selection, "Redriving")
@@ -110,12 +103,14 @@ def discard_failures(
                 held.append(failure)
             shown.append(replace(failure, messages=[]))
             redrivable += any(
-                _row(deployment.service, failure, each)["redrivable"] for each in failure.messages
+                row_of(deployment.service, failure, each)["redrivable"] for each in failure.messages
             )
             yield failure
 
     with _surveyed(deployment, selection) as survey:
-        _show(options, deployment.service, noting(_gone_through(survey, selection, "Reading")))
+        print_failures(
+            options, deployment.service, noting(_gone_through(survey, selection, "Reading"))
+        )
     _all_seen(survey)
     if not shown:
         return True
@@ -124,9 +119,9 @@ def discard_failures(
     with _releasing(deployment, held):
         survey.remove([*shown, *copies_of(deployment, survey.bucket, held)])
     gone = sum(failure.place is not Place.DEAD_LETTERS for failure in shown)
-    # Dead letters were not held while the user thought, so they are fetched again.
+    # Dead letters were not hidden while the user thought, so they are fetched again.
     if ids := frozenset(failure.id for failure in shown if failure.place is Place.DEAD_LETTERS):
-        with _surveyed(deployment, replace(selection, ids=ids), hold=True) as again:
+        with _surveyed(deployment, replace(selection, ids=ids), hide=True) as again:
             again.remove(found := list(again))
         gone += len(found)
     err.print(f"Discarded {gone:,} of {counted(len(shown), 'failure')}.")
@@ -151,10 +146,10 @@ def _releasing(deployment: Deployment, discarded: list[Failure]) -> Iterator[Non
 
 
 @contextmanager
-def _surveyed(deployment: Deployment, selection: Selection, hold: bool = False) -> Iterator[Survey]:
+def _surveyed(deployment: Deployment, selection: Selection, hide: bool = False) -> Iterator[Survey]:
     with ExitStack() as stack:
         with err.status("Collecting failures"):
-            survey = stack.enter_context(Survey(deployment, selection, hold=hold))
+            survey = stack.enter_context(Survey(deployment, selection, hide=hide))
         yield survey
 
 
@@ -171,41 +166,3 @@ def _all_seen(survey: Survey) -> bool:
             "Another run may hold them, or the count may lag. Run this again in a few minutes."
         )
     return not survey.unseen
-
-
-def _show(options: Options, service: Service, failures: Iterable[Failure]) -> None:
-    rows = (_row(service, failure, message) for failure in failures for message in failure.messages)
-    if options.json:
-        for row in rows:
-            print_json(row)
-    else:
-        cells = ([_cell(row[column]) for column in _COLUMNS] for row in rows)
-        print_rows(_COLUMNS, cells, if_none="No failures.")
-
-
-def _row(service: Service, failure: Failure, message: Message) -> dict[str, Any]:
-    """Asks nothing of the store, which may be the very thing that is down."""
-    no_command = failure.way in (Origin.RELAY, Origin.WEBHOOK)
-    command = message.damage if no_command else command_or_refusal(service, message)
-    invalid = isinstance(command, str)
-    body = message.body.decode(errors="backslashreplace")
-    row = {
-        "id": failure.id,
-        "way": failure.way,
-        "place": failure.place,
-        "source": failure.source,
-        "at": f"{failure.at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}",
-        "redrivable": not invalid,
-        "reason": command
-        if invalid and failure.place not in (Place.PARKED, Place.HELD)
-        else failure.reason,
-        "body": body,
-    }
-    if body.encode() != message.body:
-        row["body_base64"] = base64.b64encode(message.body).decode()
-    return row
-
-
-def _cell(value: object) -> str:
-    text = ("yes" if value else "no") if isinstance(value, bool) else str(value)
-    return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 3] + "..."
