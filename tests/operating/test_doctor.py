@@ -62,6 +62,7 @@ def test_on_postgres_the_relay_of_a_service_with_events_takes_a_slot(
     use_service(module)
     for path in map(Path, ["lambdas/service.py", "stacks/pins.py"]):
         path.parent.mkdir()
+        path.with_name("__init__.py").touch()
         shutil.copy(module.__file__, path)
     context = {"weir:ledger": "postgres"}
     Path("cdk.json").write_text(json.dumps({"context": context}))
