@@ -58,7 +58,7 @@ def local(
     ] = None,
     setup: Setup = None,
 ) -> None:
-    """Deploy to an emulator, and serve until interrupted."""
+    """Deploy to an emulator, and again after each edit, until interrupted."""
     from weir.cli.local import run
     from weir.cli.local.server import Server
 

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,8 +33,10 @@ _LONGEST_STEP_SECONDS = 300
 
 
 def deploy(app: App, emulator: Emulator, server: Server) -> Deployment:
-    """Call `isolate` first."""
+    """Call `isolate` first. A second call updates the stacks, and keeps what they hold."""
     cli, home = cdk.command(), emulator.folder / "cdk"
+    is_first = not home.exists()
+    shutil.rmtree(home, ignore_errors=True)
     home.mkdir()
     assembly = home / "cdk.out"
 
@@ -62,7 +64,9 @@ def deploy(app: App, emulator: Emulator, server: Server) -> Deployment:
 
     bootstrap = [*cli, "bootstrap", f"aws://{ACCOUNT}/{REGION}"]
     with (
-        _step("bootstrap", bootstrap, for_cli, folder=home, logs=home),
+        _step("bootstrap", bootstrap, for_cli, folder=home, logs=home)
+        if is_first
+        else nullcontext(),
         _step("synth", ["/bin/sh", "-c", app.command], for_app, folder=app.folder, logs=home),
     ):
         pass  # side by side
@@ -130,6 +134,7 @@ def _share_packages(assembly: Path, emulator: Emulator, store: str) -> None:
     In the cache they are compiled once.
     """
     shared = replace(packages_for(store), machine="host").fetch()
+    emulator.packages.unlink(missing_ok=True)
     emulator.packages.symlink_to(shared)
     for bundle in (path.parents[1] for path in assembly.glob("**/asset.*/weir/runtime")):
         for package in filter(Path.is_dir, shared.iterdir()):

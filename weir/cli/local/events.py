@@ -30,6 +30,6 @@ class Listener:
         """Since it was last asked."""
         queue = {"QueueUrl": self._queue}
         while some := self._sqs.receive_message(**queue, MaxNumberOfMessages=10).get("Messages"):
-            for message in some:
-                self._sqs.delete_message(**queue, ReceiptHandle=message["ReceiptHandle"])
-                yield json.loads(message["Body"])
+            taken = [{"Id": it["MessageId"], "ReceiptHandle": it["ReceiptHandle"]} for it in some]
+            self._sqs.delete_message_batch(**queue, Entries=taken)
+            yield from (json.loads(message["Body"]) for message in some)

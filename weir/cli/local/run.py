@@ -1,89 +1,31 @@
 """A whole local run: `weir local` serves it, and `weir demo` tells its story."""
 
-import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from botocore.exceptions import BotoCoreError
-from rich.text import Text
-
-from weir.cdk.names import DEFAULT_NAME, Output
-from weir.cli import webhooks
-from weir.cli.cdk_settings import cdk_context
 from weir.cli.checks.burst import check_burst
 from weir.cli.checks.claims import Claim, Finding, report
 from weir.cli.checks.order import check_order
 from weir.cli.checks.parking import check_parking
 from weir.cli.checks.ways import check_ways
 from weir.cli.deployment import Deployment
-from weir.cli.errors import WeirError
 from weir.cli.isolation import isolate
 from weir.cli.local import cdk, emulator
 from weir.cli.local.app import App
 from weir.cli.local.deploying import deploy
-from weir.cli.local.events import Listener
 from weir.cli.local.server import Server
-from weir.cli.options import DEFAULT_PORT
+from weir.cli.local.serving import Serving
 from weir.cli.signals import unwinding_on_signals
-from weir.cli.terminal import err, out, print_json
-from weir.cli.web import Front
-from weir.testing import processes
+from weir.cli.terminal import err, out
 
 _PATIENCE_SECONDS = 45
-_LISTENING_SECONDS = 0.5
 
 
 def serve(app: App, server: Server, port: int, *, as_json: bool) -> None:
     """Until interrupted."""
-    with _deployed(app, server, port) as (running, deployment):
-        backends = {each: _addresses(each) for each in deployment.neighbours()}
-        if not backends:
-            raise WeirError("The app in cdk.json has no back end. Add a weir.cdk.Backend to it.")
-        listeners = [Listener(each) for each in backends if Output.EVENT_BUS_NAME in each.outputs]
-        shared = {"database": server.shown} if server.shown else {}
-        shared["log"] = str(running.log)
-        try:
-            if as_json:
-                ready = {"status": "ready", "url": running.url, "port": running.port}
-                named = {each.name: addresses for each, addresses in backends.items()}
-                only = next(iter(named.values())) if len(named) == 1 else {}
-                print_json(ready | only | shared | {"backends": named})
-            else:
-                for each, addresses in backends.items():
-                    out.print(f"{each.name} is ready at {running.url}", style="bold green")
-                    lines = addresses | shared | {"try": _example(running, each)}
-                    for label, address in lines.items():
-                        out.print(Text.assemble((f"  {label}  ", "cyan"), address))
-                fate = "its database stays" if server.is_the_users else "its store is then gone"
-                out.print(f"Ctrl-C stops it, and {fate}.")
-            out.file.flush()
-            while listeners and running.process.poll() is None:
-                with suppress(BotoCoreError):  # if the emulator has stopped, that is said below
-                    _show_events(listeners, as_json=as_json)
-                time.sleep(_LISTENING_SECONDS)
-            running.process.wait()
-        except KeyboardInterrupt:
-            return
-        raise WeirError(f"The emulator stopped:\n{processes.last_lines(running.log)}")
-
-
-def _show_events(listeners: list[Listener], *, as_json: bool) -> None:
-    for event in (event for listener in listeners for event in listener.heard()):
-        if as_json:
-            print_json({"status": "event", "event": event})
-        else:
-            label = (f"  event {event['detail-type']}  ", "cyan")
-            out.print(Text.assemble(label, json.dumps(event["detail"])), soft_wrap=True)
-        out.file.flush()
-
-
-def _addresses(deployment: Deployment) -> dict[str, str]:
-    fronts = {"api": (Output.API_URL, Front.api), "alb": (Output.ALB_URL, Front.alb)}
-    outputs = deployment.outputs
-    found = {name: front(deployment).url for name, (key, front) in fronts.items() if key in outputs}
-    found |= {f"webhook {each.name}": each.url for each in webhooks.addresses(deployment).values()}
-    return found | ({"bus": bus} if (bus := outputs.get(Output.EVENT_BUS_NAME)) else {})
+    with _deployed(app, server, port) as (running, deployment), suppress(KeyboardInterrupt):
+        Serving(app, running, server, as_json).go_on(deployment)
 
 
 def demo(app: App, server: Server, *, as_json: bool) -> bool:
@@ -133,12 +75,3 @@ def _deployed(
             deployment = deploy(app, running, server)
             status.stop()
             yield running, deployment
-
-
-def _example(running: emulator.Emulator, deployment: Deployment) -> str:
-    words = ["weir", "--local"]
-    if running.port != DEFAULT_PORT:
-        words += ["--port", str(running.port)]
-    if deployment.name != cdk_context().get("weir:name", DEFAULT_NAME):
-        words += ["--name", deployment.name]
-    return " ".join([*words, "verify"])

@@ -1,0 +1,85 @@
+"""Notices an edit to a back end's Python, and puts it in the functions without the CDK."""
+
+import json
+from contextlib import suppress
+from io import BytesIO
+from pathlib import Path
+from zipfile import ZipFile
+
+from weir.cdk.errors import SynthesisError
+from weir.cdk.names import Output
+from weir.cdk.source import Source
+from weir.cli.deployment import Deployment
+from weir.cli.errors import WeirError
+from weir.cli.local.outline import outline_of
+from weir.cli.web import Front
+
+_WAITING = {"Delay": 0.1, "MaxAttempts": 300}
+
+
+class Code:
+    """From when the CDK has deployed it until it does so again."""
+
+    def __init__(self, project: Path, backend: Deployment) -> None:
+        described = json.loads(backend.output(Output.SERVICE))
+        self._backend, self._digest = backend, str(described["digest"])
+        self._lambda = backend.client("lambda")
+        self._where = project / described["source"], described["service"]
+        self._outline: bytes | None = None
+        self._places: set[str] = set()
+        # A service that only the app can import has no outline, so each edit needs the CDK.
+        with suppress(OSError, SynthesisError, WeirError):
+            source = Source.at(*self._where)
+            outline, self._places = outline_of(source), set(_files(source))
+            if source.digest() == self._digest:  # or it was edited while it was being deployed
+                self._outline = outline
+
+    def is_edited(self) -> bool:
+        """Since it was last asked."""
+        before = self._digest
+        with suppress(OSError, SynthesisError):  # an editor, or git, may be replacing a file
+            self._digest = Source.at(*self._where).digest()
+        return self._digest != before
+
+    def swap(self) -> bool:
+        """False if it needs the CDK. Raises `WeirError` for a mistake in it."""
+        try:
+            source = Source.at(*self._where)
+            files = {place: path.read_bytes() for place, path in _files(source).items()}
+        except (OSError, SynthesisError):
+            return False
+        if not self._outline or outline_of(source) != self._outline:
+            return False
+        if names := self._functions():
+            bundle = self._bundle_with(files, names[0])
+            for name in names:
+                self._lambda.update_function_code(FunctionName=name, ZipFile=bundle)
+            updated = self._lambda.get_waiter("function_updated")
+            for name in names:
+                updated.wait(FunctionName=name, WaiterConfig=_WAITING)
+        self._places = set(files)
+        return True
+
+    def _functions(self) -> list[str]:
+        """Not every one is in an output, but all have the same bundle."""
+        pages = self._lambda.get_paginator("list_functions").paginate()
+        hashes = {it["FunctionName"]: it["CodeSha256"] for it in pages.search("Functions")}
+        own = {hashes[value] for value in self._backend.outputs.values() if value in hashes}
+        return [name for name in hashes if hashes[name] in own]
+
+    def _bundle_with(self, files: dict[str, bytes], function: str) -> bytes:
+        """Weir and the packages are kept from the one that it has."""
+        url = self._lambda.get_function(FunctionName=function)["Code"]["Location"]
+        bundle = BytesIO()
+        with (
+            ZipFile(BytesIO(Front(url).request("GET", "").body)) as old,
+            ZipFile(bundle, "w") as new,
+        ):
+            for place in sorted({*old.namelist(), *files} - (self._places - files.keys())):
+                new.writestr(place, files[place] if place in files else old.read(place))
+        return bundle.getvalue()
+
+
+def _files(source: Source) -> dict[str, Path]:
+    files = source.files().items()
+    return {place.as_posix(): path for place, path in files if place.parts[0] != "weir"}
