@@ -5,11 +5,11 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from threading import Timer
 
 import pytest
 
 from tests.local.emulator import need_local_run
+from tests.local.serving import next_line, serving
 from tests.postgres.server import need_postgres
 from tests.services import crier
 from weir.cli.local import cdk
@@ -38,20 +38,13 @@ def test_a_local_run_prints_each_event_that_goes_out(tmp_path):
     (tmp_path / "cdk.json").write_text('{"app": "python3 app.py"}')
     (tmp_path / "node_modules").symlink_to(Path(cdk.command()[1]).parents[2])
 
-    serve = [*WEIR, "--json", "local", "--port", "0"]
-    with subprocess.Popen(serve, stdout=subprocess.PIPE, cwd=tmp_path) as local:
-        giving_up = Timer(60, local.terminate)
-        try:
-            ready = json.loads(local.stdout.readline())
-            giving_up.start()
-            for name, addresses in ready["backends"].items():
-                there = [*WEIR, "--local", "--port", str(ready["port"]), "--name", name]
-                command = json.dumps({"id": name, "type": "cry", "town": "t1"}).encode()
-                send = [*there, "send", "-", "--via", "invoke"]
-                subprocess.run(send, input=command, cwd=tmp_path, check=True)
-                event = json.loads(local.stdout.readline())["event"]
-                assert (event["source"], event["detail"]["command_id"]) == (addresses["bus"], name)
-            assert len(ready["backends"]) == 2
-        finally:
-            giving_up.cancel()
-            local.terminate()
+    with serving([*WEIR, "--json", "local", "--port", "0"], cwd=tmp_path) as local:
+        ready = json.loads(next_line(local))
+        for name, addresses in ready["backends"].items():
+            there = [*WEIR, "--local", "--port", str(ready["port"]), "--name", name]
+            command = json.dumps({"id": name, "type": "cry", "town": "t1"}).encode()
+            send = [*there, "send", "-", "--via", "invoke"]
+            subprocess.run(send, input=command, cwd=tmp_path, check=True)
+            event = json.loads(next_line(local))["event"]
+            assert (event["source"], event["detail"]["command_id"]) == (addresses["bus"], name)
+        assert len(ready["backends"]) == 2

@@ -15,6 +15,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.local.emulator import need_local_run
+from tests.local.serving import next_line, serving
 from weir.cdk.names import Output, Part
 from weir.cli import main as cli
 from weir.cli import template
@@ -42,22 +43,17 @@ def weir(*arguments, **environment):
 
 def test_weir_local_serves_from_an_empty_folder_until_ctrl_c_and_leaves_nothing(tmp_path):
     need_local_run()
-    with subprocess.Popen(
+    with serving(
         [*WEIR, "local", "--port", "0", "-c", "weir:ways=queue"],
-        stdout=subprocess.PIPE,
-        text=True,
+        ended_by=signal.SIGINT,
         env=os.environ | {"TMPDIR": str(tmp_path)},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as local:
-        try:
-            line = local.stdout.readline()
-            assert "ready" in line
-            port = line.strip().rpartition(":")[2]
-            verified = weir("--local", "--port", port, "--json", "verify", AWS_PROFILE="production")
-        finally:
-            local.send_signal(signal.SIGINT)
-        assert local.wait(60) == 0
+        line = next_line(local)
+        assert "ready" in line
+        port = line.strip().rpartition(":")[2]
+        verified = weir("--local", "--port", port, "--json", "verify", AWS_PROFILE="production")
 
+    assert local.returncode == 0
     assert (verified.returncode, json.loads(verified.stdout)["ok"]) == (0, True)
     assert list(tmp_path.iterdir()) == []
     assert "Run `weir local`" in weir("--local", "--port", port, "verify").stderr

@@ -1,12 +1,12 @@
 """An app of a user's own on the emulator, where the `weir` command finds each of its back ends."""
 
 import json
-import signal
 import subprocess
 import sys
 from pathlib import Path
 
 from tests.local.emulator import need_local_run
+from tests.local.serving import next_line, serving
 from tests.stacks.own_app import write_project
 
 WEIR = Path(sys.executable).with_name("weir")
@@ -26,21 +26,15 @@ def test_send_and_status_find_each_back_end_of_two_stages(tmp_path):
         command = [WEIR, "--local", "--port", str(ready["port"]), "--json", *words]
         return subprocess.run(command, cwd=tmp_path, input=given, capture_output=True, text=True)
 
-    command = [WEIR, "--json", "local", "--port", "0"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as local:
-        try:
-            ready = json.loads(local.stdout.readline())
-            assert ready["backends"].keys() == COMMANDS.keys()
-            for name, each in COMMANDS.items():
-                sent = weir(
-                    "--name", name, "send", "-", "--via", "api", "--wait", given=json.dumps(each)
-                )
-                assert (sent.returncode, '"applied"' in sent.stdout) == (0, True), sent
-                status = json.loads(weir("--name", name, "status").stdout)
-                assert (status["name"], status["problems"]) == (name, [])
-                assert ("direct" in status["ways"]) == (name == "Seats")
-            assert (
-                ", ".join(["Dev-Shop/Orders", "Seats", "Prod-Shop/Orders"]) in weir("status").stderr
+    with serving([WEIR, "--json", "local", "--port", "0"], cwd=tmp_path) as local:
+        ready = json.loads(next_line(local))
+        assert ready["backends"].keys() == COMMANDS.keys()
+        for name, each in COMMANDS.items():
+            sent = weir(
+                "--name", name, "send", "-", "--via", "api", "--wait", given=json.dumps(each)
             )
-        finally:
-            local.send_signal(signal.SIGTERM)
+            assert (sent.returncode, '"applied"' in sent.stdout) == (0, True), sent
+            status = json.loads(weir("--name", name, "status").stdout)
+            assert (status["name"], status["problems"]) == (name, [])
+            assert ("direct" in status["ways"]) == (name == "Seats")
+        assert ", ".join(["Dev-Shop/Orders", "Seats", "Prod-Shop/Orders"]) in weir("status").stderr

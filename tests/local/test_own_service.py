@@ -17,6 +17,7 @@ import pytest
 from uv import find_uv_bin
 
 from tests.local.emulator import need_local_run
+from tests.local.serving import next_line, serving
 from weir.cli import template
 from weir.cli.local import cdk
 from weir.cli.sending.via import Via
@@ -77,22 +78,15 @@ def weir(scripts, project):
     need_local_run()
     # In place of `npm ci`, which needs the network.
     (project / "node_modules").symlink_to(Path(cdk.command()[1]).parents[2])
-    with subprocess.Popen(
-        [scripts / "weir", "--json", "local", "--port", "0"],
-        stdout=subprocess.PIPE,
-        cwd=project,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as local:
-        try:
-            port = str(json.loads(local.stdout.readline())["port"])
+    serve = [scripts / "weir", "--json", "local", "--port", "0"]
+    with serving(serve, ended_by=signal.SIGINT, cwd=project) as local:
+        port = str(json.loads(next_line(local))["port"])
 
-            def call(*words, **options):
-                command = [scripts / "weir", "--local", "--port", port, "--json", *words]
-                return list(map(json.loads, run(*command, cwd=project, **options).splitlines()))
+        def call(*words, **options):
+            command = [scripts / "weir", "--local", "--port", port, "--json", *words]
+            return list(map(json.loads, run(*command, cwd=project, **options).splitlines()))
 
-            yield call
-        finally:
-            local.send_signal(signal.SIGINT)
+        yield call
 
 
 def test_the_wheels_only_package_is_weir_with_its_types(wheel):
