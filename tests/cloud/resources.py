@@ -6,7 +6,6 @@ from functools import cache
 from unittest.mock import patch
 
 import boto3
-from moto import mock_aws
 from moto.dynamodb.models import dynamodb_backends
 from moto.kinesis.models import kinesis_backends
 from moto.s3.models import s3_backends
@@ -30,7 +29,7 @@ _BACKENDS = {
 
 @contextmanager
 def mocked_aws():
-    with mock_aws(), quicker_moto(), patch("boto3.DEFAULT_SESSION", SESSION):
+    with quicker_moto(), patch("boto3.DEFAULT_SESSION", SESSION):
         yield
 
 
