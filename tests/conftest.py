@@ -1,15 +1,29 @@
 """No test can reach AWS, whatever the shell has set."""
 
+import gc
 import os
 import sys
 
 import pytest
 
+from tests import synthesis
 from tests.services import bank
 from weir.cli.isolation import isolate
 
 isolate("")
 del os.environ["AWS_ENDPOINT_URL"]  # moto answers in this process, at AWS's own addresses
+
+# With the CDK, moto and cfn-lint loaded, the collector's usual pace takes a fifth of a run.
+gc.set_threshold(50_000)
+# Container images often set this, and then each process that a test starts compiles Weir anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _share_templates(request, tmp_path_factory):
+    if hasattr(request.config, "workerinput"):  # xdist gives each worker a folder in the run's own
+        synthesis.shelf = tmp_path_factory.getbasetemp().parent
 
 
 @pytest.fixture(autouse=True)
@@ -32,3 +46,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name in ("ledger", "pinned", "docs"):
             item.add_marker("ledger")
+
+
+def pytest_collection_finish():
+    gc.freeze()

@@ -1,6 +1,8 @@
 """The real stacks' templates, made in this process with no bundling and no network."""
 
+import hashlib
 import json
+import os
 import tempfile
 from functools import cache
 from importlib import import_module
@@ -9,26 +11,24 @@ from pathlib import Path
 from weir.cdk.names import Part
 from weir.cdk.refusals import from_context
 
+shelf = None  # a folder where the workers of one run leave templates for each other
+
 
 def templates(*, region=None, **settings):
     """Each stack's template by its `Part`, as in `templates(queue_batch_size=10)[Part.QUEUE]`.
 
     A stack refers to another with `Fn::GetStackOutput`. Each call gets a copy of its own.
     """
-    given, service = _settings(settings), import_module("lambdas.service")
-    return {part: json.loads(text) for part, text in _templates(given, region, service).items()}
+    text = _templates(_settings(settings), region, import_module("lambdas.service"))
+    return {Part(part): template for part, template in json.loads(text).items()}
 
 
 def nag_findings(*, region=None, change=None, **settings):
     """What cdk-nag finds and nobody has acknowledged, after `change(stacks)` if it is given."""
     from cdk_nag import AwsSolutionsChecks
 
-    with tempfile.TemporaryDirectory() as folder:
-        app, stacks = _app(_settings(settings), region, folder)
-        if change:
-            change(stacks)
-        app.synth()
-        return [each.rule_name for each in AwsSolutionsChecks(app).validate_scope(app).violations]
+    app, _ = _synthesized(_settings(settings), region, import_module("lambdas.service"), change)
+    return [each.rule_name for each in AwsSolutionsChecks(app).validate_scope(app).violations]
 
 
 def resources(template, kind):
@@ -47,14 +47,30 @@ def _settings(given):
 
 
 @cache
-def _templates(settings, region, _service):
+def _templates(settings, region, service):
+    if not shelf:
+        return _synthesized(settings, region, service, None)[1]
+    path = shelf / hashlib.sha256(repr((settings, region, service)).encode()).hexdigest()
+    if not path.exists():
+        draft = path.with_suffix(f".{os.getpid()}")
+        draft.write_text(_synthesized(settings, region, service, None)[1])
+        draft.replace(path)
+    return path.read_text()
+
+
+@cache
+def _synthesized(settings, region, _service, change):
+    """The app, and its templates as JSON."""
     with tempfile.TemporaryDirectory() as folder:
-        app, _ = _app(settings, region, folder)
+        app, stacks = _app(settings, region, folder)
+        if change:
+            change(stacks)
         app.synth()
         paths = {
             part: Path(folder, f"{part.stack_name(settings.name)}.template.json") for part in Part
         }
-        return {part: path.read_text() for part, path in paths.items() if path.exists()}
+        made = {part: json.loads(path.read_text()) for part, path in paths.items() if path.exists()}
+        return app, json.dumps(made)
 
 
 def _app(settings, region, folder):

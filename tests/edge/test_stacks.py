@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.edge.variants import EDGE, IRELAND_IN_A_GIVEN_VPC, VIRGINIA
+from tests.linting import lint_findings
 from tests.synthesis import nag_findings, properties, resources, templates
 from weir.cdk.names import Part
 from weir.runtime.environment import Variable
@@ -170,13 +171,10 @@ def test_a_new_policy_changes_the_distributions_template_so_that_it_is_deployed(
 
 @each_home
 def test_cfn_lint_finds_nothing(settings):
-    from cfnlint.api import ManualArgs, lint
-
     found = templates(**settings)
     for part in (Part.ALB, Part.EDGE, Part.EDGE_FUNCTION, Part.MONITORING):
         region = "us-east-1" if part is Part.EDGE_FUNCTION else settings["region"]
-        config = ManualArgs(regions=[region], ignore_checks=["W3005"])
-        assert lint(json.dumps(found[part]), config=config) == []
+        assert lint_findings(found[part], region=region) == []
 
 
 @each_home

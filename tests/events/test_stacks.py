@@ -6,7 +6,8 @@ from types import ModuleType
 
 import pytest
 
-from tests.postgres.test_adopted_stack import ADOPTED, lint_findings
+from tests.linting import lint_findings
+from tests.postgres.test_adopted_stack import ADOPTED
 from tests.services import bank, crier
 from tests.stacks.test_constructs import cdk, new_app, project, stack
 from tests.synthesis import nag_findings, properties, resources, templates

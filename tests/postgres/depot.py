@@ -49,6 +49,5 @@ def shop(postgres, request):
     grants = "GRANT ALL ON stock, orders, customers, orders_place_seq TO weir_writer"
     query(postgres, depot.TABLES + grants)
     yield Depot(postgres, request.param)
-    with postgres.connect() as connection:
-        end_sessions(connection)
-        connection.execute("DROP TABLE stock, orders, customers")
+    end_sessions(postgres)
+    query(postgres, "DROP TABLE stock, orders, customers")

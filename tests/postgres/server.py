@@ -4,11 +4,12 @@ Functions reach it through their real login. Only Secrets Manager's answer is ma
 """
 
 import json
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from types import SimpleNamespace
 
+import psycopg
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -63,6 +64,8 @@ def _shared_server(config):
         files = {"certificate.pem": certificate, "key.pem": key}
         server = stack.enter_context(servers.running(_SETTINGS | _TLS, files))
         server.migrate()
+        server.admin = server.connect()
+        stack.callback(lambda: server.admin.close())
         config.stash[_SERVER] = server
     return config.stash[_SERVER]
 
@@ -85,9 +88,8 @@ def postgres(request, monkeypatch):
     monkeypatch.setenv(Variable.DATABASE_PORT, str(server.port))
     monkeypatch.setenv(Variable.DATABASE_SECRET, Role.WRITER.value)
     yield server
-    with server.connect() as connection:
-        end_sessions(connection)
-        connection.execute("DELETE FROM weir.receipts; DELETE FROM weir.entities")
+    end_sessions(server)
+    query(server, "DELETE FROM weir.receipts; DELETE FROM weir.entities")
 
 
 @contextmanager
@@ -138,17 +140,27 @@ def _user_of(secret):
     return next((role.value for role in Role if role.name in secret.upper()), MASTER_USER)
 
 
-def end_sessions(connection):
+def end_sessions(server):
     """Close the functions' connections from the server's side, and wait until they are gone."""
     theirs = "FROM pg_stat_activity WHERE usename LIKE 'weir%'"
-    while connection.execute(f"SELECT pg_terminate_backend(pid) {theirs}").rowcount:
+    while query(server, f"SELECT pg_terminate_backend(pid) {theirs}"):
         pass
 
 
 def query(server, text, *values):
-    with server.connect() as connection:
-        cursor = connection.execute(text, values or None)
-        return cursor.fetchall() if cursor.rownumber is not None else None
+    """As the superuser."""
+    cursor = _admin(server).execute(text, values or None, prepare=False)
+    return cursor.fetchall() if cursor.rownumber is not None else None
+
+
+def _admin(server):
+    """Kept for as long as it lives, since a login costs far more than a query."""
+    with suppress(psycopg.OperationalError):
+        server.admin.execute("DISCARD ALL", prepare=False)
+        return server.admin
+    server.admin.close()
+    server.admin = server.connect()
+    return server.admin
 
 
 @contextmanager

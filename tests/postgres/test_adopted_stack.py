@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.linting import lint_findings
 from tests.postgres.server import certificate_for
 from tests.stacks.test_constructs import ORDERS, cdk, new_app, project, stack, synthesized
 from tests.synthesis import nag_findings, resources, templates
@@ -36,14 +37,6 @@ BY_NAME = {
     "subnets": ["subnet-0123abcd"],
     "security_group": "sg-0123abcd",
 }
-
-
-def lint_findings(*made):
-    from cfnlint.api import ManualArgs, lint
-
-    # W3005 is for a dependency that the CDK also states outright.
-    config = ManualArgs(regions=["eu-west-1"], ignore_checks=["W3005"])
-    return [str(finding) for each in made for finding in lint(json.dumps(each), config=config)]
 
 
 def connected(*made):

@@ -151,7 +151,7 @@ def test_a_rotated_password_is_picked_up(postgres, theirs):
     receive(store := open_store(bank.service), [deposit("c1")])
     theirs.execute(f"ALTER ROLE {USER} PASSWORD 'rotated'")
     postgres.secrets[USER] = "rotated"
-    end_sessions(theirs)
+    end_sessions(postgres)
     assert state(store) == (100, 1)
 
 
@@ -194,8 +194,7 @@ def test_format_1_is_moved_whole_but_not_from_under_a_deployment_that_uses_it(po
             with pytest.raises(Refused, match=f"only {MASTER_USER} can move"):
                 migrate(old, owner="Other")
             assert old.execute("SELECT key FROM receipts ORDER BY 1").fetchall() == before
-        with postgres.connect() as admin:
-            end_sessions(admin)
+        end_sessions(postgres)
         with postgres.connect(MASTER_USER) as master:
             migrate(master, owner="Weir", has_history=True)
         assert query(postgres, "SELECT key FROM weir.receipts ORDER BY 1") == before
@@ -204,7 +203,7 @@ def test_format_1_is_moved_whole_but_not_from_under_a_deployment_that_uses_it(po
 
 def test_a_burst_of_sql_commands_takes_one_connection_a_consumer(postgres, theirs):
     deploy()
-    end_sessions(theirs)
+    end_sessions(postgres)
     theirs.execute(f"ALTER ROLE {USER} CONNECTION LIMIT 5")
     shops, together = (
         [Depot(postgres, k) for k in ["place", "place_many"] * 2 + ["place"]],

@@ -54,11 +54,10 @@ def test_a_batch_of_any_size_takes_two_round_trips(store, wire, size):
 
 def test_a_connection_that_the_server_closed_during_a_freeze_is_reopened(postgres, store):
     receive(store, [deposit("c1")])
-    with postgres.connect() as admin:
-        end_sessions(admin)
-        assert state(store) == (100, 1)
-        end_sessions(admin)
-        assert len(store.entries(account(), 0, 10, deadline())) == 1
+    end_sessions(postgres)
+    assert state(store) == (100, 1)
+    end_sessions(postgres)
+    assert len(store.entries(account(), 0, 10, deadline())) == 1
     assert len(query(postgres, SESSIONS)) == 1
 
 
@@ -71,8 +70,7 @@ def test_the_read_routes_answer_on_a_dead_connection(postgres, store, monkeypatc
     for _ in range(2):
         answer = read.handler(event, Context())
         assert [entry["id"] for entry in json.loads(answer["body"])["entries"]] == ["c1"]
-        with postgres.connect() as admin:
-            end_sessions(admin)
+        end_sessions(postgres)
 
 
 def test_a_connection_lost_just_after_commit_applies_nothing_twice(postgres, store, wire):

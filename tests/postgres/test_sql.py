@@ -234,9 +234,8 @@ def test_a_fault_at_any_point_leaves_each_commands_rows_once_or_not_at_all(
 
             assert [each.receipt.status for each in again] == ["applied", "rejected", "applied"]
             assert shop.orders() == ["c1", "c3"]
-            with shop.server.connect() as connection:
-                end_sessions(connection)
-                connection.execute("TRUNCATE orders, weir.receipts; UPDATE stock SET n = 100")
+            end_sessions(shop.server)
+            query(shop.server, "TRUNCATE orders, weir.receipts; UPDATE stock SET n = 100")
             if next(seen) <= point:
                 break
     assert point > 4

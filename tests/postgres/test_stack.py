@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.linting import lint_findings
 from tests.services import crier
 from tests.stacks.test_permissions import listed, spelled
 from tests.synthesis import nag_findings, properties, resources, templates
@@ -59,11 +60,7 @@ def target(value):
 
 @pytest.mark.parametrize("settings", [USUAL, OTHER], ids=["usual", "other"])
 def test_cfn_lint_and_cdk_nag_find_nothing(settings):
-    from cfnlint.api import ManualArgs, lint
-
-    config = ManualArgs(regions=["eu-west-1"], ignore_checks=["W3005"])
-    found = [lint(json.dumps(each), config=config) for each in templates(**settings).values()]
-    assert [str(match) for matches in found for match in matches] == []
+    assert lint_findings(*templates(**settings).values()) == []
     assert nag_findings(**settings) == []
 
 

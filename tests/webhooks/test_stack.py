@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.linting import lint_findings
 from tests.services import hooked
 from tests.synthesis import nag_findings, properties, resources, templates
 from weir.cdk.names import Part
@@ -53,11 +54,7 @@ def test_each_hook_has_a_secret_with_no_value(stacks):
 
 
 def test_cfn_lint_and_cdk_nag_find_nothing(stacks):
-    from cfnlint.api import ManualArgs, lint
-
-    config = ManualArgs(regions=["eu-west-1"], ignore_checks=["W3005"])
-    for part in (Part.QUEUE, Part.MONITORING):
-        assert lint(json.dumps(stacks[part]), config=config) == []
+    assert lint_findings(stacks[Part.QUEUE], stacks[Part.MONITORING]) == []
     assert nag_findings(ways="queue") == []
 
 
