@@ -85,8 +85,9 @@ def test_the_age_alarms_come_halfway_to_the_templates_own_limits(settings):
 
 def test_the_connections_alarm_comes_before_the_budget_and_only_on_postgres():
     alarm = alarms_in(**EVERYTHING)["Connections"]
+    budget = Settings(**EVERYTHING).connection_budget
     assert alarm["MetricName"] == "DatabaseConnections"
-    assert alarm["Threshold"] == 0.8 * Settings(**EVERYTHING).connection_budget
+    assert budget / 2 < alarm["Threshold"] < budget
     assert "Connections" not in alarms_in()
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.linting import lint_findings
 from tests.stacks.own_app import write_project
 from tests.stacks.variants import CERTIFICATE
 from tests.synthesis import properties, resources
@@ -34,6 +35,7 @@ def new_app(cdk, project):
         outdir=str(project / "cdk.out"),
         context={**dict(flags), "aws:cdk:bundling-stacks": []},
         stack_traces=False,
+        tree_metadata=False,
         builtin_cloud_formation_validation=False,
     )
 
@@ -65,7 +67,6 @@ def every_way(scope, backend):
 @pytest.mark.parametrize("flags_and_env", [False, True])
 def test_two_back_ends_in_a_stack_of_a_stage_pass_the_linters(cdk, new_app, flags_and_env):
     from cdk_nag import AwsSolutionsChecks
-    from cfnlint.api import ManualArgs, lint
 
     app = new_app(FLAGS if flags_and_env else {})
     env = cdk.Environment(account="123456789012", region="eu-west-1") if flags_and_env else None
@@ -81,9 +82,8 @@ def test_two_back_ends_in_a_stack_of_a_stage_pass_the_linters(cdk, new_app, flag
     weir.Monitoring(cdk.Stack(stage, "Watch"), "Watch", far)
 
     made = synthesized(app)
-    config = ManualArgs(regions=["eu-west-1"], ignore_checks=["W3005"])
     assert len(made) == 4
-    assert [str(it) for each in made.values() for it in lint(json.dumps(each), config=config)] == []
+    assert lint_findings(*made.values()) == []
     findings = AwsSolutionsChecks(stage).validate_scope(stage).violations
     assert [each.rule_name for each in findings] == []
     assert max(json.dumps(each).count("Fn::GetStackOutput") for each in made.values()) < 50

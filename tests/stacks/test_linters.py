@@ -1,23 +1,21 @@
-import json
-
 import pytest
 
+from tests.linting import lint_findings
 from tests.stacks.variants import VARIANTS
 from tests.synthesis import nag_findings, templates
+from weir.cdk.names import Part
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_cfn_lint_finds_nothing(variant):
-    from cfnlint.api import ManualArgs, lint
+    assert lint_findings(*templates(**VARIANTS[variant]).values()) == []
 
-    # W3005 is a dependency that is stated twice, which is the CDK's habit.
-    config = ManualArgs(regions=["eu-west-1"], ignore_checks=["W3005"])
-    found = templates(**VARIANTS[variant])
-    assert [
-        f"{part}: {match}"
-        for part, template in found.items()
-        for match in lint(json.dumps(template), config=config)
-    ] == []
+
+def test_cfn_lint_would_find_a_mistake():
+    template = templates()[Part.STREAM]
+    template["Resources"]["Stream"]["Properties"]["ShardCount"] = "many"
+    (finding,) = lint_findings(template)
+    assert "'many'" in finding
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

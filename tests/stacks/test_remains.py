@@ -76,10 +76,10 @@ def test_a_wrong_name_or_region_is_not_taken_for_a_clean_account(report_on):
     assert report_on("Three") == "us-east-1 has no record of a stack of Three."
 
 
-@pytest.mark.parametrize("ledger", ["dynamodb", "postgres"])
-def test_a_failed_creation_keeps_only_what_its_rollback_could_not_delete(ledger):
+@pytest.mark.parametrize("store", ["dynamodb", "postgres"])
+def test_a_failed_creation_keeps_only_what_its_rollback_could_not_delete(store):
     everything = [
-        it for each in templates(ledger=ledger).values() for it in each["Resources"].values()
+        it for each in templates(ledger=store).values() for it in each["Resources"].values()
     ]
 
     def kinds(policy):
@@ -96,7 +96,7 @@ def test_a_failed_creation_keeps_only_what_its_rollback_could_not_delete(ledger)
         },
     }
     for_the_regions_apis = {"ApiGateway::Account", "IAM::Role"}
-    assert kinds("Retain") == protected[ledger] | for_the_regions_apis
+    assert kinds("Retain") == protected[store] | for_the_regions_apis
     assert kinds("RetainExceptOnCreate") == {
         "SQS::Queue",
         "Kinesis::Stream",
@@ -153,7 +153,7 @@ def test_a_name_that_a_live_stack_has_taken_since_is_not_offered_for_deletion(mo
     assert "weir-ledger" not in report_on_history(monkeypatch, FAILED_LATE, live)
 
 
-def test_cloudformation_refuses_a_new_ledger_beside_a_kept_one(emulator, cloudformation, report_on):  # noqa: F811
+def test_cloudformation_refuses_a_new_store_beside_a_kept_one(emulator, cloudformation, report_on):  # noqa: F811
     def create(**settings):
         template = templates(name="Six", ways="queue", **settings)[Part.LEDGER]
         del template["Parameters"]["BootstrapVersion"], template["Rules"]["CheckBootstrapVersion"]

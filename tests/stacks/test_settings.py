@@ -5,7 +5,7 @@ import pytest
 
 from tests.stacks.variants import CERTIFICATE
 from weir.cdk.errors import SynthesisError
-from weir.cdk.refusals import from_context
+from weir.cdk.refusals import checked, from_context
 from weir.cdk.settings import Settings
 
 PUBLIC = {"alb_certificate_arn": CERTIFICATE, "alb_domain_name": "ledger.example.com"}
@@ -106,25 +106,13 @@ def test_context_that_is_not_weirs_is_left_alone():
     assert from_context({"@aws-cdk/core:flag": True, "name": "x"}) == Settings()
 
 
-@pytest.mark.parametrize("hours", [24, 168, 169, 8760])
-def test_a_record_is_given_up_shortly_before_the_stream_forgets_it(hours):
-    age = read(stream_retention_hours=hours).stream_record_age_seconds
-    longest = min(hours * 3600, 604_800)
-    assert longest - 3600 <= age <= longest
-    assert age < hours * 3600
+@pytest.mark.parametrize(("kept", "given_up"), [(24, 23), (168, 167), (169, 168), (8760, 168)])
+def test_a_record_is_given_up_while_the_stream_has_it_and_within_lambdas_week(kept, given_up):
+    assert read(stream_retention_hours=kept).stream_record_age_seconds == given_up * 3600
 
 
-def test_only_deployed_functions_count_towards_concurrency():
-    assert read(ways="queue,stream", stream_shards=4).concurrency == {
-        "ordered": 5,
-        "queue": 5,
-        "stream": 6,
-        "read": 5,
-    }
-
-
-def test_twice_the_default_concurrency_fits_the_smallest_database():
-    assert 2 * sum(Settings().concurrency.values()) <= 70
+def test_the_defaults_suit_the_smallest_database_even_with_events():
+    assert checked({"ledger": "postgres", "has_events": True}).instance_type == "t4g.micro"
 
 
 def test_settings_load_without_the_cdk():

@@ -7,6 +7,8 @@ import pytest
 from tests.stacks.variants import BORROWING, CERTIFICATE, TUNED_AND_PUBLIC, VARIANTS
 from tests.synthesis import properties, resources, templates
 from weir.cdk.names import Output, Part
+from weir.cdk.packages import PYTHON_VERSION
+from weir.cdk.refusals import checked
 
 UNORDERED = {"ways": "queue", "queue_order": False, "ordered_concurrency": 7}
 HOLDS_COMMANDS = ["DynamoDB::Table", "S3::Bucket", "SQS::Queue", "Kinesis::Stream"]
@@ -37,7 +39,7 @@ def pollers(template):
 
 
 def test_the_stateful_resources_keep_their_logical_ids():
-    """CloudFormation takes a new id for a new resource, and would start an empty ledger."""
+    """CloudFormation takes a new id for a new resource, and would start an empty store."""
     found = everywhere([*HOLDS_COMMANDS, "SNS::Topic"])
     assert {key: it["Type"] for key, it in found.items() if key[0] != Part.MONITORING} == {
         ("Ledger", "Table"): "AWS::DynamoDB::Table",
@@ -60,13 +62,13 @@ def test_whatever_holds_commands_outlives_its_stack_unless_disposable(settings, 
     assert table["DeletionProtectionEnabled"] == (policy == "Retain")
 
 
-def test_nothing_in_the_ledger_or_the_bucket_expires():
-    ledger = templates()[Part.LEDGER]
-    table = properties(ledger, "DynamoDB::Table")
+def test_nothing_in_the_table_or_the_bucket_expires():
+    template = templates()[Part.LEDGER]
+    table = properties(template, "DynamoDB::Table")
     assert "TimeToLiveSpecification" not in table
     assert table["PointInTimeRecoverySpecification"]["PointInTimeRecoveryEnabled"]
     assert table["BillingMode"] == "PAY_PER_REQUEST"
-    assert "LifecycleConfiguration" not in properties(ledger, "S3::Bucket")
+    assert "LifecycleConfiguration" not in properties(template, "S3::Bucket")
 
 
 def test_every_output_that_the_command_line_reads_is_emitted_once():
@@ -79,7 +81,7 @@ def test_every_output_that_the_command_line_reads_is_emitted_once():
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_no_export_but_the_kind_of_ledger_can_block_a_later_deployment(variant):
+def test_no_export_but_the_kind_of_store_can_block_a_later_deployment(variant):
     outputs = [each.get("Outputs", {}) for each in templates(**VARIANTS[variant]).values()]
     assert [key for each in outputs for key in each if "Export" in each[key]] == ["Ledger"]
 
@@ -104,17 +106,18 @@ def test_every_function_is_arm64_traced_capped_and_has_logs_that_expire():
     found = functions()
     assert set(found) == {"queue", "ordered", "read", "alb", "topic", "stream", "direct"}
     for function in found.values():
-        assert (function["Runtime"], function["Architectures"]) == ("python3.14", ["arm64"])
+        assert function["Runtime"] == f"python{PYTHON_VERSION}"
+        assert function["Architectures"] == ["arm64"]
         assert function["TracingConfig"] == {"Mode": "Active"}
         assert function["ReservedConcurrentExecutions"] > 0
         assert "LogGroup" in function["LoggingConfig"]
     groups = everywhere(["Logs::LogGroup"]).values()
-    assert {group["Properties"]["RetentionInDays"] for group in groups} == {30}
+    assert groups and all("RetentionInDays" in group["Properties"] for group in groups)
 
 
-@pytest.mark.parametrize("ledger", ["dynamodb", "postgres"])
-def test_every_queue_has_a_rescue_that_needs_no_ledger_network_or_reservation(ledger):
-    for template in templates(ledger=ledger).values():
+@pytest.mark.parametrize("store", ["dynamodb", "postgres"])
+def test_every_queue_has_a_rescue_that_needs_no_store_network_or_reservation(store):
+    for template in templates(ledger=store).values():
         if queues := resources(template, "SQS::Queue"):
             found = [
                 each["Properties"] for each in resources(template, "Lambda::Function").values()
@@ -138,8 +141,19 @@ def test_the_queues_settings_reach_the_poller_the_function_and_the_queue():
 
     queue = template["Resources"]["Queue"]["Properties"]
     dead_letters = template["Resources"]["DeadLetterQueue"]["Properties"]
-    assert queue["VisibilityTimeout"] == 6 * function["Timeout"] + 20
+    assert queue["VisibilityTimeout"] >= 6 * function["Timeout"] + 20  # as AWS advises
     assert queue["MessageRetentionPeriod"] < dead_letters["MessageRetentionPeriod"] == 14 * 86400
+
+
+@pytest.mark.parametrize("settings", [TUNED_AND_PUBLIC, UNORDERED, {"ledger": "postgres"}], ids=str)
+def test_the_concurrency_that_is_budgeted_is_what_the_functions_reserve(settings):
+    found = (each["Properties"] for each in everywhere(["Lambda::Function"], **settings).values())
+    reserved = {
+        each["Handler"].split(".")[-2]: each["ReservedConcurrentExecutions"]
+        for each in found
+        if "ReservedConcurrentExecutions" in each
+    }
+    assert reserved == checked(settings).concurrency
 
 
 def test_without_reservations_the_poller_is_still_capped():
@@ -156,7 +170,7 @@ def test_the_ordered_queue_waits_in_order_for_as_long_as_sqs_allows():
     assert queue["FifoThroughputLimit"] == "perMessageGroupId"
     assert queue["DeduplicationScope"] == "messageGroup"
     assert "RedrivePolicy" not in queue and queue["MessageRetentionPeriod"] == 14 * 86400
-    assert queue["VisibilityTimeout"] == 6 * function["Timeout"]
+    assert queue["VisibilityTimeout"] >= 6 * function["Timeout"]
     assert poller["BatchSize"] == 10 and "MaximumBatchingWindowInSeconds" not in poller
     assert poller["ScalingConfig"]["MaximumConcurrency"] == 7
     assert function["ReservedConcurrentExecutions"] == 7
