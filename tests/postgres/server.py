@@ -143,8 +143,9 @@ def _user_of(secret):
 def end_sessions(server):
     """Close the functions' connections from the server's side, and wait until they are gone."""
     theirs = "FROM pg_stat_activity WHERE usename LIKE 'weir%'"
-    while query(server, f"SELECT pg_terminate_backend(pid) {theirs}"):
-        pass
+    # A count, as the clock may be stopped.
+    tries = (query(server, f"SELECT pg_terminate_backend(pid) {theirs}") for _ in range(50_000))
+    assert not all(tries), "A session will not end."
 
 
 def query(server, text, *values):
