@@ -42,11 +42,23 @@ def use_service(request, monkeypatch):
     return use
 
 
-def pytest_collection_modifyitems(items):
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, as a worker often waits for the emulator or PostgreSQL."""
+    return None if "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ else (os.cpu_count() or 1) + 1
+
+
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.path.parent.name in ("ledger", "pinned", "docs"):
             item.add_marker("ledger")
+    if hasattr(config, "workerinput"):  # the longest first, or the other workers wait at the end
+        items.sort(key=lambda item: "local" not in f"{item.path.parent.name}/{item.path.name}")
 
 
 def pytest_collection_finish():
     gc.freeze()
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # pytest's last collections would take seconds
