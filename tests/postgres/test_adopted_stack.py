@@ -112,9 +112,17 @@ def test_settings_that_cannot_work_are_refused(change, sentence):
         checked(ADOPTED | change)
 
 
-def test_the_plan_counts_the_endpoints_and_no_instance():
-    costs = idle_costs(checked(ADOPTED))
-    assert costs["VPC endpoints"] == 43.8 and "database" not in costs
+@pytest.mark.parametrize("settings", [ADOPTED, {"ledger": "postgres"}], ids=["adopted", "own"])
+def test_the_plan_prices_the_endpoints_and_the_instance_that_are_deployed(settings):
+    made, costs = templates(**settings)[Part.LEDGER], idle_costs(checked(settings))
+    endpoints = resources(made, "EC2::VPCEndpoint").values()
+    interfaces = sum(len(each["Properties"].get("SubnetIds", [])) for each in endpoints)
+
+    assert costs["VPC endpoints"] == pytest.approx(interfaces * 7.30)  # a cent an hour each
+    assert ("database" in costs) == bool(resources(made, "RDS::DBInstance"))
+
+
+def test_the_plan_prices_no_endpoints_where_none_are_wanted():
     assert "VPC endpoints" not in idle_costs(checked(ADOPTED | {"database_endpoints": False}))
 
 

@@ -2,6 +2,7 @@
 
 import json
 import time
+from itertools import count
 from unittest.mock import patch
 
 import boto3
@@ -9,6 +10,7 @@ import pytest
 from botocore.exceptions import ReadTimeoutError
 
 from tests.cloud.reading import parked
+from tests.cloud.resources import client
 from tests.cloud.sending import POLLED, WAYS, deposit, function_of, send
 from tests.cloud.trouble import cancel, on, throttle
 from weir.runtime.aws import CLIENT_CONFIG, LONGEST_CALL_SECONDS, punctual
@@ -78,15 +80,15 @@ def test_a_handler_that_gets_nowhere_says_so_before_its_timeout(
 @pytest.mark.parametrize("way", ["queue", "stream"])  # ten messages are too few to run out
 def test_a_batch_that_runs_out_of_time_keeps_what_it_did_and_reports_the_rest(cloud, ledger, way):
     function = cloud.function(way)
-    count = function.timeout
-    send(cloud, way, deposit(), *[deposit(f"bad-{n}", amount=0) for n in range(count)])
+    bad = function.timeout
+    send(cloud, way, deposit(), *[deposit(f"bad-{n}", amount=0) for n in range(bad)])
     with cloud.wire.intercept(on("s3", slow(1.5))):
         cloud.drain()
 
     first, second, *_ = function.invocations
     assert not any(invocation.error for invocation in function.invocations)
-    assert 0 < len(second.event["Records"]) < count < len(first.event["Records"])
-    assert len(parked(cloud)) == count
+    assert 0 < len(second.event["Records"]) < bad < len(first.event["Records"])
+    assert len(parked(cloud)) == bad
     assert ledger.applied() == ["c1"]
 
 
@@ -150,25 +152,34 @@ def test_a_put_does_not_wait_for_s3s_leave_to_send_its_body():
     def sent(request, **_):
         raise LookupError(*request.headers)
 
-    client = punctual(boto3.client("s3", config=CLIENT_CONFIG))
-    client.meta.events.register_first("before-send.s3.PutObject", sent)
+    s3 = punctual(boto3.client("s3", config=CLIENT_CONFIG))
+    s3.meta.events.register_first("before-send.s3.PutObject", sent)
     with pytest.raises(LookupError, match="Authorization") as headers:
-        client.put_object(Bucket="bucket", Key="key", Body=b"body")
+        s3.put_object(Bucket="bucket", Key="key", Body=b"body")
 
     assert "Expect" not in headers.value.args
 
 
-def test_reading_the_password_and_connecting_take_no_longer_than_one_call(monkeypatch):
-    login = Login()
-    monkeypatch.setattr(login, "credentials", lambda secret: ("user", "password"))
-    monkeypatch.setattr(Variable, "read", str)
-    with patch("psycopg.connect", dict):
-        connecting = login.connect()["connect_timeout"]
-
+def test_reading_the_password_and_connecting_take_no_longer_than_one_call(cloud, monkeypatch):
+    """The first read is throttled, and each step is answered at its last moment."""
+    client("secretsmanager").create_secret(Name="x", SecretString='{"username":"","password":""}')
+    monkeypatch.setattr(Variable, "read", lambda _: "x")
+    monkeypatch.setattr("psycopg.connect", lambda connect_timeout, **_: time.sleep(connect_timeout))
+    login, attempts, took = Login(), count(), []
     limits = login._secrets.meta.config
-    attempts = limits.retries["total_max_attempts"]
-    reading = attempts * (limits.connect_timeout + limits.read_timeout) + (attempts - 1)
-    assert reading + connecting <= LONGEST_CALL_SECONDS
+
+    def late(call, send):
+        time.sleep(limits.connect_timeout + limits.read_timeout)
+        return send() if next(attempts) % 2 else throttle(call, send)
+
+    monkeypatch.setattr(cloud.wire, "carry", late)
+    for _ in range(30):  # the SDK's pause is random
+        started = time.time()
+        login.connect()
+        took.append(time.time() - started)
+
+    assert next(attempts) == 60
+    assert max(took) <= LONGEST_CALL_SECONDS
 
 
 @pytest.mark.parametrize("code", ["ThrottlingError", "ProvisionedThroughputExceeded"])
