@@ -14,7 +14,9 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from multiprocessing import get_context
 from pathlib import Path
@@ -78,12 +80,24 @@ def loop_rate() -> float:
     return LOOP_MESSAGES / (time.perf_counter() - started)
 
 
-def run_weir(port: int, lines: int, *flags: str) -> tuple[float, float, float]:
-    """Seconds, CPU seconds, and peak megabytes."""
+@contextmanager
+def standing_in() -> Iterator[int]:
+    """Gives its port, and points this process at it."""
+    with Server(("127.0.0.1", 0), StandIn) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        isolate(f"http://127.0.0.1:{server.server_port}")
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()
+
+
+def run_weir(port: int, text: Iterable[str], lines: int, *flags: str) -> tuple[float, float, float]:
+    """Seconds, CPU seconds, and peak megabytes, to send a file with that many commands."""
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "commands.jsonl")
-        with path.open("w") as file:
-            file.writelines(json.dumps(command(number)) + "\n" for number in range(lines))
+        path = Path(folder, "commands")
+        with path.open("w", encoding="utf-8") as file:
+            file.writelines(text)
         weir = [sys.executable, "-m", "weir", "--local", "--port", str(port)]
         StandIn.received, started = 0, time.perf_counter()
         with subprocess.Popen(
@@ -98,9 +112,7 @@ def run_weir(port: int, lines: int, *flags: str) -> tuple[float, float, float]:
 
 
 def main(sizes: list[int]) -> None:
-    with Server(("127.0.0.1", 0), StandIn) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        isolate(f"http://127.0.0.1:{server.server_port}")
+    with standing_in() as port:
         with ProcessPoolExecutor(1, get_context("spawn")) as apart:
             baseline = apart.submit(loop_rate).result()
         print(f"A loop of send_message: {baseline:,.0f} commands a second\n")
@@ -108,12 +120,12 @@ def main(sizes: list[int]) -> None:
         print("|---|---|---|---|---|---|")
         for lines in sizes:
             flags = ["--wait"] if lines == sizes[-1] else []
-            seconds, cpu, megabytes = run_weir(server.server_port, lines, *flags)
+            text = (json.dumps(command(number)) + "\n" for number in range(lines))
+            seconds, cpu, megabytes = run_weir(port, text, lines, *flags)
             rate = lines / seconds
             label = " with ".join([f"{lines:,}", *flags])
             cells = f"{seconds:.1f} | {cpu:.1f} | {rate:,.0f} | {rate / baseline:.0f}"
             print(f"| {label} | {cells} | {megabytes:.0f} |", flush=True)
-        server.shutdown()
 
 
 if __name__ == "__main__":

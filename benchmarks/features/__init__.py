@@ -1,0 +1,1 @@
+"""Each feature through the interface that users call, small and ten times as large."""
