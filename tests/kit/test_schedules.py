@@ -10,7 +10,7 @@ from tests.services import depot
 from weir.testing import Run
 from weir.testing.faults import Fault
 from weir.testing.receiving import body_of
-from weir.testing.schedules import Delivery, Schedule
+from weir.testing.schedules import Playback, Schedule
 
 COMMANDS = {
     "decide": [Receive(id=id, stock="tea", quantity=1) for id in "ab"],
@@ -42,6 +42,6 @@ def start(request):
 def test_senders_get_the_answers_that_the_fault_leads_to(start, schedule, answers):
     if start[0].database and Fault.PARTIAL in schedule.faults:
         answers = "a replayed, b replayed"  # each has a transaction, and a crash after it
-    delivery = Delivery(*start, schedule, Random(0), lambda _: True)
-    delivery.finish()
-    assert ", ".join(f"{each.command.id} {each.status}" for each in delivery.outcomes) == answers
+    playback = Playback(*start, schedule, Random(0), lambda _: True)
+    playback.finish()
+    assert ", ".join(f"{each.command.id} {each.status}" for each in playback.outcomes) == answers

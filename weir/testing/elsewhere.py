@@ -27,25 +27,25 @@ _HASH_SEEDS = (1, 2)
 _INSIDE = "WEIR_SWEEP_ELSEWHERE"
 
 
-class Trial(NamedTuple):
+class Case(NamedTuple):
     body: bytes
     states: dict[EntityId, State]
     now: datetime
 
 
-def verdict(service: Service, trial: Trial) -> dict[str, object]:
+def verdict(service: Service, case: Case) -> dict[str, object]:
     """All that would be stored."""
-    decision = decide(service, parse_command(service, trial.body), trial.states, trial.now)
+    decision = decide(service, parse_command(service, case.body), case.states, case.now)
     written = {str(entity): state.fields for entity, state in decision.written.items()}
     return written | {"receipt": decision.receipt.fields}
 
 
-def verdicts_elsewhere(service: Service, trials: list[Trial]) -> list[list[dict[str, object]]]:
+def verdicts_elsewhere(service: Service, cases: list[Case]) -> list[list[dict[str, object]]]:
     """From each process. It warns, and gives none, if they cannot import the service."""
     if _INSIDE in os.environ:  # importing the service's module runs a sweep
         return []
     try:
-        work = pickle.dumps((service.rules, service.kinds, trials))
+        work = pickle.dumps((service.rules, service.kinds, cases))
         with ThreadPoolExecutor() as threads:
             answers = threads.map(partial(_ask, work, [*sys.path, *_roots(service)]), _HASH_SEEDS)
             return list(map(pickle.loads, answers))
@@ -79,10 +79,10 @@ def _ask(work: bytes, path: list[str], seed: int) -> bytes:
 
 def _answer(work: bytes) -> bytes:
     service, found = Service(), []
-    service.rules, service.kinds, trials = pickle.loads(work)
-    for trial in trials:
+    service.rules, service.kinds, cases = pickle.loads(work)
+    for case in cases:
         try:
-            found.append(verdict(service, trial))
+            found.append(verdict(service, case))
         except Exception as error:
             found.append({"receipt": repr(error)})
     return pickle.dumps(found)

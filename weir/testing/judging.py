@@ -14,7 +14,7 @@ from weir.model.dumping import rules_in
 from weir.model.entities import Entity
 from weir.model.parsing import parse_command
 from weir.model.service import Service
-from weir.testing.elsewhere import Trial, verdict, verdicts_elsewhere
+from weir.testing.elsewhere import Case, verdict, verdicts_elsewhere
 from weir.testing.store import MemoryStore
 from weir.testing.storing import differences, loss_in_command, loss_in_entity
 from weir.testing.watching import CLOCKS, Watch
@@ -35,7 +35,7 @@ class Judge:
             for name, rule in service.rules.items()
         }
         self._left: list[Entity] = []  # by the last function to run
-        self._decided: dict[tuple[object, ...], tuple[Trial, Decision]] = {}
+        self._decided: dict[tuple[object, ...], tuple[Case, Decision]] = {}
 
     def admit(self, body: bytes) -> str:
         """Returns its id. Raises `InvalidCommand` or `Flaw`."""
@@ -57,18 +57,18 @@ class Judge:
         """Each command is examined once for each state that it meets."""
         command, body = self.commands[id]
         entities = entities_of(command)
-        case = (id, *map(store.states.get, entities))
-        if case not in self._decided:
-            trial = Trial(body, {each: store.state(each) for each in entities}, self._now)
+        met = (id, *map(store.states.get, entities))
+        if met not in self._decided:
+            case = Case(body, {each: store.state(each) for each in entities}, self._now)
             self._left = []
-            decision = decide(self._watched, command, trial.states, self._now)
+            decision = decide(self._watched, command, case.states, self._now)
             if self._watch.seen:
                 raise self._unsteady(id, self._watch.seen)
             for left in self._left if decision.receipt.applied else ():
                 if loss := loss_in_entity(left):
                     raise Flaw(f"What {id} ({command.type}) left does not survive storage. {loss}")
-            self._decided[case] = trial, decision
-        return self._decided[case][1]
+            self._decided[met] = case, decision
+        return self._decided[met][1]
 
     def compare(self, id: str, path: str, one: object, other: object) -> None:
         for each in differences(path, one, other):
@@ -84,10 +84,10 @@ class Judge:
         schemas = [each.model_json_schema() for each in (*models, *self._service.kinds.values())]
         if not (self._watch.sets or any("uniqueItems" in rule for rule in rules_in(schemas))):
             return
-        cases = [(decision.receipt.id, trial) for trial, decision in self._decided.values()]
-        for found in verdicts_elsewhere(self._service, [trial for _, trial in cases]):
-            for (id, trial), there in zip(cases, found, strict=True):
-                for each in differences("", verdict(self._service, trial), there):
+        decided = [(decision.receipt.id, case) for case, decision in self._decided.values()]
+        for found in verdicts_elsewhere(self._service, [case for _, case in decided]):
+            for (id, case), there in zip(decided, found, strict=True):
+                for each in differences("", verdict(self._service, case), there):
                     raise self._unsteady(
                         id,
                         f"{each.path[1:]} was {each.before!r:.80}, and in another process "

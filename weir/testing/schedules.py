@@ -76,7 +76,7 @@ def _races(random: Random, statements: Mapping[str, int]) -> list[Race]:
     return races if len(races) <= _MOST_RACES else random.sample(races, _MOST_RACES)
 
 
-class Delivery:
+class Playback:
     """A queue that hands each command out until it is answered. It stops if a function raises."""
 
     def __init__(

@@ -13,7 +13,7 @@ from weir.runtime.stores.protocol import Change, Record
 from weir.testing.judging import Flaw, Judge
 from weir.testing.receiving import Sendable, body_of
 from weir.testing.run import Run
-from weir.testing.schedules import Delivery, schedules
+from weir.testing.schedules import Playback, schedules
 from weir.testing.store import MemoryStore
 
 Invariant = Callable[[Run], object]
@@ -52,11 +52,11 @@ def sweep(
         statements: dict[str, int] = {}
         for schedule in schedules(random, statements):
             where = [f"Schedule: {schedule} (seed={seed})"]
-            delivery = Delivery(run, admitted, schedule, random, serial.notice)
-            delivery.finish()
-            serial.check(delivery)
+            playback = Playback(run, admitted, schedule, random, serial.notice)
+            playback.finish()
+            serial.check(playback)
             if not statements:
-                statements |= {id: delivery.statements[id] for id, _ in admitted}
+                statements |= {id: playback.statements[id] for id, _ in admitted}
         where = []
         judge.compare_elsewhere()
     except Flaw as flaw:
@@ -68,9 +68,9 @@ def sweep(
 
 
 class _Serial:
-    """A run that takes what a delivery committed, one command at a time.
+    """A run that takes what a playback committed, one command at a time.
 
-    SQL cannot be taken again, so with a database the invariant is held as the delivery commits.
+    SQL cannot be taken again, so with a database the invariant is held as the playback commits.
     """
 
     def __init__(self, start: Run, judge: Judge, invariant: Invariant | None) -> None:
@@ -82,7 +82,7 @@ class _Serial:
         self._held: dict[tuple[int, str], int] = {}
 
     def notice(self, run: Run) -> bool:
-        """Whether the delivery may go on. What is raised here, the receiver would catch."""
+        """Whether the playback may go on. What is raised here, the receiver would catch."""
         if run.database:
             try:
                 self._try_invariant(run)
@@ -90,23 +90,23 @@ class _Serial:
                 self._broken = len(run.store.records), flaw
         return not self._broken
 
-    def check(self, delivery: Delivery) -> None:
-        for each in delivery.outcomes:
+    def check(self, playback: Playback) -> None:
+        for each in playback.outcomes:
             if each.refusal and each.command:
                 raise InvalidCommand(f"{each.refusal} ({each.command.id})")
         self._run.store, self._taken = MemoryStore(self._start.store), []
         order = self._hold(-1, "")
-        committed = list(delivery.store.records.values())
+        committed = list(playback.store.records.values())
         for record in committed[len(self._start.store.records) :]:
-            self._take(record, delivery)
+            self._take(record, playback)
             order = self._hold(order, record.receipt.id)
             if self._broken and self._broken[0] == len(self._run.store.records):
                 raise self._broken[1]
-        self._check_answers(delivery)
-        if delivery.store.states.keys() != self._run.store.states.keys():
+        self._check_answers(playback)
+        if playback.store.states.keys() != self._run.store.states.keys():
             raise Flaw("Weir broke its promise: an entity changed without a receipt.")
-        for entity in delivery.store.states:
-            if delivery.store.state(entity) != self._run.store.state(entity):
+        for entity in playback.store.states:
+            if playback.store.state(entity) != self._run.store.state(entity):
                 raise Flaw(f"Weir broke its promise: {entity} is not as a serial run leaves it.")
 
     def story(self) -> list[str]:
@@ -120,7 +120,7 @@ class _Serial:
             lines.append(f"The last one wrote: {left[:_LONGEST_LINE] or 'nothing'}")
         return lines
 
-    def _take(self, record: Record, delivery: Delivery) -> None:
+    def _take(self, record: Record, playback: Playback) -> None:
         id = record.receipt.id
         if self._start.service.rules[self._judge.commands[id][0].type].db:
             self._taken.append((record.receipt, None))
@@ -132,12 +132,12 @@ class _Serial:
             raise
         except Exception as error:
             raise Flaw(f"Deciding {id} again raised {_named(error)}") from error
-        if delivery.store.read[id] != decision.read:
+        if playback.store.read[id] != decision.read:
             raise Flaw(f"Weir broke its promise: {id} was decided on a state that had changed.")
         if decision.receipt != record.receipt:
             self._judge.compare(id, "receipt", record.receipt.fields, decision.receipt.fields)
         for entity, entry in decision.entries.items():
-            stored = delivery.store.history.get((entity, entry.version), "{}")
+            stored = playback.store.history.get((entity, entry.version), "{}")
             if stored != entry.text:
                 self._judge.compare(id, f"{entity}'s entry", Receipt(stored).fields, entry.fields)
         self._taken.append((record.receipt, decision))
@@ -156,9 +156,9 @@ class _Serial:
         if answer is not None and not answer:
             raise Flaw(f"The invariant returned {answer!r}.")
 
-    def _check_answers(self, delivery: Delivery) -> None:
-        receipts = {each.receipt.id: each.receipt for each in delivery.store.records.values()}
-        for each in delivery.outcomes:
+    def _check_answers(self, playback: Playback) -> None:
+        receipts = {each.receipt.id: each.receipt for each in playback.store.records.values()}
+        for each in playback.outcomes:
             assert each.command
             id = each.command.id
             if each.error:

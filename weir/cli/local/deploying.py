@@ -90,7 +90,7 @@ def deploy(app: App, emulator: Emulator, server: Server) -> Deployment:
 
 
 def _store_needed() -> dict[str, str]:
-    """An app of the user's own names its store in its code."""
+    """As at the start, since a service is imported once. A user's own app names its store."""
     service = service_here() if is_reference() else None
     return {LEDGER: "postgres"} if service and service.needs_postgres else {}
 

@@ -61,7 +61,7 @@ class Serving:
         raise WeirError(f"The emulator stopped:\n{processes.last_lines(self.emulator.log)}")
 
     def _refuse(self, error: WeirError) -> None:
-        print_error(f"{error}\nYour edit is not deployed. The next one will be tried.")
+        print_error(f"{error}\nIt is not deployed. Edit it again, or restart for another store.")
         if self.as_json:
             print_json({"status": "failed", "reason": str(error)})
             out.file.flush()
