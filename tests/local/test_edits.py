@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.local.emulator import need_local_run
+from tests.local.serving import next_line, serving
 from weir.cdk.source import Source
 from weir.cli.local.outline import outline_of
 
@@ -45,29 +46,26 @@ def test_a_held_key_is_mended_and_released_and_a_new_field_reaches_the_api(tmp_p
         # In one step, as it might otherwise be seen half written.
         (draft := tmp_path / "draft").write_text(text)
         draft.replace(service)
-        return json.loads(local.stdout.readline())
+        return json.loads(next_line(local))
 
     command = [*WEIR, "local", "--port", "0", "-c", "weir:ways=queue"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as local:
-        try:
-            ready = json.loads(local.stdout.readline())
-            weir("send", "-", given=[{"id": "a", "among": 4}, {"id": "b", "among": 0}])
-            weir("send", "-", "--wait", given=[{"id": "after", "jar": "other", "among": 1}])
-            synthesis = Path(ready["log"]).with_name("cdk") / "synth.log"
-            synthesized = synthesis.stat().st_mtime
+    with serving(command, cwd=tmp_path) as local:
+        ready = json.loads(next_line(local))
+        weir("send", "-", given=[{"id": "a", "among": 4}, {"id": "b", "among": 0}])
+        weir("send", "-", "--wait", given=[{"id": "after", "jar": "other", "among": 1}])
+        synthesis = Path(ready["log"]).with_name("cdk") / "synth.log"
+        synthesized = synthesis.stat().st_mtime
 
-            assert edit(f"{MENDED}\nLEAST = 1") == ready
-            assert json.loads(weir("failures", "redrive"))["redriven"] == 1
-            assert synthesis.stat().st_mtime == synthesized
+        assert edit(f"{MENDED}\nLEAST = 1") == ready
+        assert json.loads(weir("failures", "redrive"))["redriven"] == 1
+        assert synthesis.stat().st_mtime == synthesized
 
-            failed = edit(f"{MENDED}\nLEAST = one")
-            assert failed["status"] == "failed" and "service.py:16" in failed["reason"]
+        failed = edit(f"{MENDED}\nLEAST = one")
+        assert failed["status"] == "failed" and "service.py:16" in failed["reason"]
 
-            assert edit(SERVICE.replace("among", "between")) == ready
-            weir("send", "-", "--via", "api", "--wait", given=[{"id": "c", "between": 2}])
-            assert json.loads(weir("get", "jar", "j"))["state"] == {"sweets": 3 + 12 + 6}
-        finally:
-            local.terminate()
+        assert edit(SERVICE.replace("among", "between")) == ready
+        weir("send", "-", "--via", "api", "--wait", given=[{"id": "c", "between": 2}])
+        assert json.loads(weir("get", "jar", "j"))["state"] == {"sweets": 3 + 12 + 6}
 
 
 @pytest.mark.parametrize(
