@@ -32,8 +32,13 @@ class Result:
 
 
 def serve(
-    orders: Connection, in_flight: ItemsInFlight, groups: ItemsInFlight, everyone_ready: Barrier
+    environment: dict[str, str],
+    orders: Connection,
+    in_flight: ItemsInFlight,
+    groups: ItemsInFlight,
+    everyone_ready: Barrier,
 ) -> None:
+    os.environ.update(environment)
     # Log lines and metrics are still formatted and written.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     boto3.DEFAULT_SESSION = boto3.Session()

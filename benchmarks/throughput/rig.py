@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from typing import Any
+from unittest.mock import patch
 
 import boto3
 
 from benchmarks.invoking import Context
 from benchmarks.table import create_table
-from benchmarks.throughput import consumer
+from benchmarks.throughput import consumer, light
 from benchmarks.throughput.consumer import Result
 from benchmarks.throughput.service import ItemsInFlight
 from benchmarks.throughput.workloads import MANY, Design, Workload
@@ -58,15 +59,20 @@ class Rig:
 
 
 @contextmanager
-def rig() -> Iterator[Rig]:
-    with emulator.running() as local:
+def rig(*, light_store: bool = False) -> Iterator[Rig]:
+    with emulator.running() as local, light.running() as light_url, patch.dict(os.environ):
         isolate(local.url)
+        create_table(boto3.client("dynamodb"), _TABLE)
+        os.environ["AWS_ENDPOINT_URL_DYNAMODB"] = light_url if light_store else local.url
         _create_resources()
         # A spawned process would inherit this one's peak memory.
         processes = multiprocessing.get_context("forkserver")
         shared = ItemsInFlight(processes), ItemsInFlight(processes), processes.Barrier(_CONSUMERS)
         pipes = [processes.Pipe() for _ in range(_CONSUMERS)]
-        workers = [processes.Process(target=consumer.serve, args=(p, *shared)) for _, p in pipes]
+        workers = [
+            processes.Process(target=consumer.serve, args=(dict(os.environ), pipe, *shared))
+            for _, pipe in pipes
+        ]
         try:
             for worker, (ours, theirs) in zip(workers, pipes, strict=True):
                 worker.start()
@@ -84,7 +90,6 @@ def _after(deposits: int) -> State:
 
 def _create_resources() -> None:
     client = boto3.client("dynamodb", config=CLIENT_CONFIG)
-    create_table(client, _TABLE)
     form = items.Form(_KIND)
     # An account that exists costs more to load and to check than a new one.
     accounts = [form.entity_item(EntityId(_KIND, f"a{n}"), _after(1)) for n in range(MANY)]
