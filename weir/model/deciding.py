@@ -62,8 +62,7 @@ def decide(
     states: Mapping[EntityId, State],
     now: datetime,
     content: Json | None = None,
-    partner: str | None = None,
-    webhook: str = "",
+    origin: Json | None = None,
 ) -> Decision:
     """A rejection is a receipt too: what is turned down today is not applied by a later retry.
 
@@ -89,9 +88,7 @@ def decide(
     if own := loaded.get(key):
         state = own.shown(written.get(key) or own.state_with(own.known, own.stored.version))
     flat = key.kind if key.kind and service.kinds[key.kind].__flat__ else None
-    verdict = Verdict(
-        content or content_of(command), time_text(now), reason, flat, partner, webhook
-    )
+    verdict = Verdict(content or content_of(command), time_text(now), reason, flat, origin)
     entries = {
         each: verdict.receipt(each, loaded[each].shown(new))
         for each, new in written.items()

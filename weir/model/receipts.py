@@ -12,7 +12,6 @@ What does not apply is left out. A flat receipt is read by the order of its fiel
 whatever has become of the classes that made it.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -163,36 +162,27 @@ class Verdict(NamedTuple):
     recorded_at: str
     reason: str | None
     flat_kind: str | None  # if the command's key is flat
-    partner: str | None = None
-    webhook: str = ""
+    origin: Json | None = None  # `partner` and `webhook`, where they apply
 
     def receipt(self, entity: EntityId, state: State | None, **extras: Any) -> Receipt:
         """`state` is None for a `Key`."""
-        if self.webhook:
-            extras = {"webhook": self.webhook, **extras}
-        if self.partner is not None:
-            extras = {"partner": self.partner, **extras}
-        return Receipt.of(dict(self._pairs(entity, state, extras)))
-
-    def _pairs(
-        self, entity: EntityId, state: State | None, extras: Json
-    ) -> Iterator[tuple[str, Any]]:
         content, flat = self.content, entity.kind == self.flat_kind
-        leading = ("id", "type", entity.kind) if flat else ("id", "type")
-        yield from ((name, content[name]) for name in leading)
-        yield "status", "applied" if self.reason is None else "rejected"
+        fields = {"id": content["id"], "type": content["type"]}
+        if flat:
+            fields[entity.kind] = content[entity.kind]
+        fields["status"] = "applied" if self.reason is None else "rejected"
         if self.reason is not None:
-            yield "reason", self.reason
+            fields["reason"] = self.reason
+        if self.origin:
+            extras = self.origin | extras
         if flat:
             assert state
-            yield from (*state.fields.items(), ("version", state.version), *extras.items())
-            yield "recorded_at", self.recorded_at
-            yield from ((name, content[name]) for name in sorted(content) if name not in leading)
-            return
-        yield from (("recorded_at", self.recorded_at), ("command", content))
+            fields |= {**state.fields, "version": state.version, **extras}
+            fields["recorded_at"] = self.recorded_at
+            return Receipt.of(fields | dict(sorted(content.items())))
+        fields |= {"recorded_at": self.recorded_at, "command": content}
         if state:
-            yield "kind", entity.kind
-        yield "name", entity.name
-        if state:
-            yield from (("version", state.version), ("state", state.fields))
-        yield from extras.items()
+            fields |= {**entity._asdict(), "version": state.version, "state": state.fields}
+        else:
+            fields["name"] = entity.name
+        return Receipt.of(fields | extras)

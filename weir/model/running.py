@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from weir.model.commands import Command, key_of
+from weir.model.commands import Command
 from weir.model.context import Context, Reject
 from weir.model.deciding import extras_of
 from weir.model.dumping import Json
+from weir.model.names import EntityId
 from weir.model.receipts import Receipt, Verdict, as_recorded, time_text
 from weir.model.rules import Rule
 from weir.model.transaction import Transaction
@@ -34,17 +35,9 @@ def run_sql(rule: Rule, commands: Sequence[Command], db: Transaction, now: datet
     return list(map(_ran, results, events))
 
 
-def receipt_of(
-    command: Command,
-    content: Json,
-    now: datetime,
-    ran: Ran,
-    partner: str | None = None,
-    webhook: str = "",
-) -> Receipt:
+def receipt_of(key: EntityId, content: Json, now: datetime, ran: Ran, origin: Json) -> Receipt:
     reason, extras = (ran.reason, {}) if isinstance(ran, Reject) else (None, ran)
-    verdict = Verdict(content, time_text(now), reason, None, partner, webhook)
-    return verdict.receipt(key_of(command), None, **extras)
+    return Verdict(content, time_text(now), reason, None, origin).receipt(key, None, **extras)
 
 
 def _ran(result: object, events: list[Json]) -> Ran:

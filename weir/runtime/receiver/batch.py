@@ -43,7 +43,7 @@ class Batch:
 
     def settle(self) -> None:
         pending = [
-            Pending.of(self.service, e.command, e, self.partner) for e in self.outcomes if e.command
+            Pending(self.service, e.command, e, self.partner) for e in self.outcomes if e.command
         ]
         rounds, failures = Rounds(self.deadline), 0
         while (
@@ -53,8 +53,7 @@ class Batch:
             try:
                 snapshot = self._load(current)
                 rounds.saw(snapshot.states)
-                keys = {each.record_key for each in current}
-                draft = Draft(self.service, keys, snapshot, self.deadline, self.partner)
+                draft = Draft(self.service, snapshot, self.deadline)
                 (self._sql_round if current[0].sql else self._round)(current, draft, snapshot)
             except Exception:
                 logger.exception("The store failed")

@@ -1,35 +1,41 @@
 """A command that is still to be settled, and which others it must be decided with."""
 
-from typing import NamedTuple, Self
+from functools import cached_property
 
-from weir.model.commands import Command, entities_of, key_of
+from weir.model.commands import Command, content_of, entities_of, key_of
+from weir.model.dumping import Json
 from weir.model.names import EntityId, scoped_id
 from weir.model.service import Service
 from weir.runtime.receiver.outcomes import Outcome
-from weir.runtime.stores.protocol import record_key
+from weir.runtime.stores.protocol import digest, record_key
 
 
-class Pending(NamedTuple):
-    record_key: str
-    command: Command
-    key: EntityId
-    touched: tuple[EntityId, ...]  # its key and its entities
-    outcome: Outcome
-    sql: bool
-
-    @property
-    def delivery(self) -> str:
-        return self.outcome.message.delivery
-
-    @classmethod
-    def of(cls, service: Service, command: Command, outcome: Outcome, partner: str | None) -> Self:
-        key, entities = key_of(command), entities_of(command)
-        touched = (*entities,) if key.kind else (key, *entities)
-        if sql := bool(service.rules[command.type].db):
+class Pending:
+    def __init__(
+        self, service: Service, command: Command, outcome: Outcome, partner: str | None
+    ) -> None:
+        message = outcome.message
+        self.command, self.outcome = command, outcome
+        self.record_key = record_key(scoped_id(command.id, partner))
+        self.key = key_of(command)
+        self.sql = bool(service.rules[command.type].db)
+        self.origin = {} if partner is None else {"partner": partner}  # for its receipt
+        if message.delivery:
+            self.origin["webhook"] = message.delivery
+        self.touched: tuple[EntityId, ...]  # its key and its entities
+        if self.sql:
             # Weir cannot see which SQL depends on which, so all that came in one order keeps it.
-            message = outcome.message
-            touched = key, EntityId("", f"in {message.group or message.ref}")
-        return cls(record_key(scoped_id(command.id, partner)), command, key, touched, outcome, sql)
+            self.touched = self.key, EntityId("", f"in {message.group or message.ref}")
+        elif self.key.kind:
+            self.touched = tuple(entities_of(command))
+        else:
+            self.touched = self.key, *entities_of(command)
+
+    @cached_property
+    def content(self) -> tuple[Json, str]:
+        """With its hash. It runs the user's serializers, so it may raise."""
+        content = content_of(self.command)
+        return content, digest(content)
 
 
 def grouped(pending: list[Pending]) -> list[list[Pending]]:

@@ -152,6 +152,9 @@ class SqlRound:
         """
         alone = len(commands) == 1
         locks = () if alone else {each.key for each in commands}
+        with suppress(Exception):  # which comes again below
+            for each in commands:
+                _ = each.content  # now, so that no rival waits for the locks meanwhile
         with self._staging(commands), work.attempt(locks) as attempt:
             ran = self._run(attempt, commands, alone=alone)
             rejected = [at for at, each in enumerate(ran) if isinstance(each, Reject)]
@@ -202,14 +205,7 @@ class SqlRound:
     def _stage(self, commands: list[Pending], verdicts: list[Ran]) -> _Staged:
         staged = []
         for each, ran in zip(commands, verdicts, strict=True):
-            make = partial(
-                receipt_of,
-                each.command,
-                now=self._now,
-                ran=ran,
-                partner=self.draft.partner,
-                webhook=each.delivery,
-            )
+            make = partial(receipt_of, each.key, now=self._now, ran=ran, origin=each.origin)
             status, record = self.draft.once(each, make)
             assert record
             staged.append((each, status, record))

@@ -6,7 +6,8 @@ that the store can commit them in the same transaction as the effect.
 """
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from typing import Any
 
 from aws_lambda_powertools.utilities.idempotency import BasePersistenceLayer
 from aws_lambda_powertools.utilities.idempotency.exceptions import (
@@ -15,19 +16,27 @@ from aws_lambda_powertools.utilities.idempotency.exceptions import (
 from aws_lambda_powertools.utilities.idempotency.persistence.datarecord import DataRecord
 
 from weir.model.receipts import Receipt
-from weir.runtime.stores.protocol import Record
+from weir.runtime.stores.protocol import KEY_PREFIX, Record
+
+Hashes = tuple[str, str]  # a command's record key, and the hash of its content
 
 
 class StagingLayer(BasePersistenceLayer):
-    def __init__(self, looked_up: Collection[str], found: Mapping[str, Record]) -> None:
+    def __init__(self, found: Mapping[str, Record]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._looked_up = looked_up
         self.records = dict(found)
+
+    # Keys are needed beforehand, to load a batch at once. Powertools would hash both twice more.
+    def _get_hashed_idempotency_key(self, data: Any) -> str:
+        return str(data[0])
+
+    def _get_hashed_payload(self, data: Any) -> str:
+        return str(data[1])
 
     def _put_record(self, data_record: DataRecord) -> None:
         """Takes no lock: the commit's conditions settle a race."""
-        if data_record.idempotency_key not in self._looked_up:
-            raise LookupError("Powertools' keys differ from record_key(): history would be lost.")
+        if not data_record.idempotency_key.startswith(f"{KEY_PREFIX}#"):
+            raise LookupError("Powertools made a key of its own: history would be lost.")
         if data_record.idempotency_key in self.records:
             # Given `old_data_record`, Powertools would skip its check of the content.
             raise IdempotencyItemAlreadyExistsError

@@ -3,10 +3,6 @@
 Without these, a command that is resent across the upgrade would be applied twice.
 """
 
-import hashlib
-import json
-
-from weir.model.commands import Command, content_of
 from weir.runtime.receiver.pending import Pending
 from weir.runtime.stores.protocol import Record, record_key
 
@@ -19,10 +15,5 @@ def adopt_unscoped(pending: list[Pending], records: dict[str, Record]) -> None:
     """One with other content is someone else's, and the partner must not learn of it."""
     for each in pending:
         older = records.get(record_key(each.command.id))
-        if older and older.content_hash == _content_hash(each.command):
+        if older and older.content_hash == each.content[1]:
             records.setdefault(each.record_key, older)
-
-
-def _content_hash(command: Command) -> str:
-    """As Powertools works it out."""
-    return hashlib.sha256(json.dumps(content_of(command), sort_keys=True).encode()).hexdigest()

@@ -11,14 +11,19 @@ from weir.model.names import EntityId
 from weir.model.receipts import Receipt
 from weir.runtime.deadline import Deadline
 
-# Stored history depends on it. Powertools' default prefix differs from function to function.
+# Stored history depends on all three.
 KEY_PREFIX = "command"
 ENTRY_PREFIX = "entry"
+_in_order = json.JSONEncoder(sort_keys=True).encode
+
+
+def digest(value: object) -> str:
+    """The hash that Powertools' own layer gives a JSON value, with `hash_function="sha256"`."""
+    return hashlib.sha256(_in_order(value).encode()).hexdigest()
 
 
 def record_key(command_id: str) -> str:
-    """The key that Powertools gives this id, worked out first so a batch can be loaded at once."""
-    return f"{KEY_PREFIX}#{hashlib.sha256(json.dumps(command_id).encode()).hexdigest()}"
+    return f"{KEY_PREFIX}#{digest(command_id)}"
 
 
 def entry_key(key: str, place: int) -> str:

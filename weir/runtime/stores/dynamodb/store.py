@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import wait
 from itertools import count
+from typing import Any
 
 import boto3
 
@@ -25,6 +26,7 @@ class DynamoDBStore:
         self._table = table
         self._form = Form(flat_kind)
         self._client = punctual((session or boto3).client("dynamodb", config=CLIENT_CONFIG))
+        _pass_items_through(self._client.meta.service_model)
 
     def load(
         self, keys: Collection[str], entities: Collection[EntityId], deadline: Deadline
@@ -84,3 +86,17 @@ class DynamoDBStore:
             keys = list(unread["Keys"])
             deadline.pause(attempt)
         raise TimeoutError(f"{len(keys)} keys were still unread at the deadline")
+
+
+def _pass_items_through(model: Any) -> None:
+    """Items are already in DynamoDB's own JSON, which the SDK would copy a value at a time.
+
+    It leaves documents alone. `model` belongs to one client.
+    """
+    read, write = map(model.operation_model, ("BatchGetItem", "TransactWriteItems"))
+    for shape in (
+        read.input_shape.members["RequestItems"].value,
+        read.output_shape,
+        write.input_shape.members["TransactItems"].member,
+    ):
+        shape.is_document_type = True
