@@ -53,6 +53,16 @@ def test_a_message_that_must_come_again_takes_the_rest_of_its_group_and_no_other
     assert [each["itemIdentifier"] for each in first.result["batchItemFailures"]] == ids[:2]
 
 
+def test_a_failed_group_comes_back_whole(cloud):
+    send(cloud, "ordered", *PAIRS[:2] * 5)
+    with cloud.wire.intercept(on("dynamodb", break_down)):
+        cloud.run(MINUTE)
+
+    calls = [call for each in cloud.function("ordered").invocations for call in each.calls]
+    hidden = [call.params["Entries"] for call in calls if call.service == "sqs"]
+    assert {len({entry["VisibilityTimeout"] for entry in each}) for each in hidden} == {1}
+
+
 @pytest.mark.parametrize("via", ["queue", "invoke", "alb"])
 def test_a_file_is_applied_line_by_line_with_no_waiting(weir, cloud, ledger, via):
     assert weir(f"send - --via {via}", CHAIN).code == 0

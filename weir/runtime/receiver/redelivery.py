@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import boto3
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
@@ -56,32 +57,35 @@ class Redelivery:
     ) -> None:
         """Never fails: a message that this misses comes back after the visibility timeout."""
         deadline = Deadline(context)
-        groups = [
-            records[start : start + _MESSAGES_PER_CALL]
-            for start in range(0, len(records), _MESSAGES_PER_CALL)
+        delays: dict[str, int] = {}  # one for each group, or it would come back in pieces
+        entries: list[Any] = []
+        for place, record in enumerate(records):
+            receives = 1 if soon else int(record.attributes.approximate_receive_count)
+            group = record.attributes.message_group_id or record.message_id
+            delay = delays.setdefault(group, redelivery_delay(receives))
+            entries.append(
+                {
+                    "Id": str(place),
+                    "ReceiptHandle": record.receipt_handle,
+                    "VisibilityTimeout": delay,
+                }
+            )
+        parts = [
+            entries[start : start + _MESSAGES_PER_CALL]
+            for start in range(0, len(entries), _MESSAGES_PER_CALL)
         ]
-        if missed := sum(calls.map(lambda group: self._delay(group, deadline, soon), groups)):
+        if missed := sum(calls.map(lambda part: self._delay(part, deadline), parts)):
             logger.warning("Some messages will wait out the visibility timeout", count=missed)
 
-    def _delay(self, records: Sequence[SQSRecord], deadline: Deadline, soon: bool) -> int:
+    def _delay(self, entries: list[Any], deadline: Deadline) -> int:
         """Returns how many were missed."""
         if deadline.passed:
-            return len(records)
+            return len(entries)
         try:
             reply = self._client.change_message_visibility_batch(
-                QueueUrl=self._queue_url,
-                Entries=[
-                    {
-                        "Id": str(place),
-                        "ReceiptHandle": record.receipt_handle,
-                        "VisibilityTimeout": redelivery_delay(
-                            1 if soon else int(record.attributes.approximate_receive_count)
-                        ),
-                    }
-                    for place, record in enumerate(records)
-                ],
+                QueueUrl=self._queue_url, Entries=entries
             )
         except Exception:
             logger.exception("SQS did not take the retry delay")
-            return len(records)
+            return len(entries)
         return len(reply.get("Failed", []))
