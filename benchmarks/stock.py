@@ -7,6 +7,7 @@ accounts and entries in Weir's stored form, so one reader can check both.
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -38,6 +39,7 @@ from weir.runtime.stores.dynamodb import index, items
 Handler = Callable[[dict[str, Any], LambdaContext], Any]
 
 _TEN_YEARS = 10 * 365 * 24 * 3600
+_FORM = items.Form("account")
 
 
 class _ThreadedProcessor(BatchProcessor):
@@ -50,7 +52,7 @@ class _ThreadedProcessor(BatchProcessor):
 
 
 def stock_handler(table: str, threads: int = 1) -> Handler:
-    """An SQS handler for deposits and withdrawals, on a table shaped like Weir's."""
+    """An SQS handler for deposits, withdrawals and transfers, on a table shaped like Weir's."""
     client = boto3.client("dynamodb", config=CLIENT_CONFIG)
     config = IdempotencyConfig(
         event_key_jmespath="id",
@@ -65,7 +67,7 @@ def stock_handler(table: str, threads: int = 1) -> Handler:
         processor = _ThreadedProcessor(threads)
 
     def apply(command: dict[str, Any]) -> dict[str, Any]:
-        return _write(client, table, command)
+        return (_transfer if command["type"] == "transfer" else _write)(client, table, command)
 
     apply_once = idempotent_function(
         apply,
@@ -118,13 +120,48 @@ def _write(client: Any, table: str, command: dict[str, Any]) -> dict[str, Any]:
         return command | {"status": "rejected", "reason": "insufficient_funds"}
     balance, version = (reply["Attributes"][name] for name in ("balance", "version"))
     state = State(int(version["N"]), {"balance": int(balance["N"])})
+    receipt, entry = _entry(command, account, state)
+    client.put_item(TableName=table, Item=entry)
+    return receipt
+
+
+def _transfer(client: Any, table: str, command: dict[str, Any]) -> dict[str, Any]:
+    """Both accounts change or neither does, so this takes a read and a transaction."""
+    changes = {
+        EntityId("account", command["to"]): command["amount"],
+        EntityId("account", command["account"]): -command["amount"],
+    }
+    keys = [items.item_key(items.entity_key(account)) for account in changes]
+    while True:
+        reply = client.batch_get_item(RequestItems={table: {"Keys": keys, "ConsistentRead": True}})
+        found = {items.entity_from(i): _FORM.state_from(i) for i in reply["Responses"][table]}
+        puts = []
+        for account, change in changes.items():
+            old = found[account]  # the benchmark opens every account beforehand
+            state = State(old.version + 1, {"balance": old.fields["balance"] + change})
+            if state.fields["balance"] < 0:
+                return command | {"status": "rejected", "reason": "insufficient_funds"}
+            receipt, entry = _entry(command, account, state)
+            unchanged = {
+                "ConditionExpression": "version = :read",
+                "ExpressionAttributeValues": {":read": {"N": str(old.version)}},
+            }
+            puts += [{"Item": _FORM.entity_item(account, state), **unchanged}, {"Item": entry}]
+        with suppress(client.exceptions.TransactionCanceledException):
+            client.transact_write_items(
+                TransactItems=tuple({"Put": {"TableName": table, **put}} for put in puts)
+            )
+            return receipt
+
+
+def _entry(
+    command: dict[str, Any], account: EntityId, state: State
+) -> tuple[dict[str, Any], items.Item]:
     now = datetime.now(UTC).isoformat(timespec="milliseconds")
     receipt = Verdict(command, now, None, "account").receipt(account, state)
-    entry = {
+    return receipt.fields, {
         index.KEY: {"S": f"entry#{account.name}#{state.version}"},
         index.RECEIPT: {"S": receipt.text},
         index.ENTRY_ENTITY: {"S": account.name},
-        index.ENTRY_VERSION: version,
+        index.ENTRY_VERSION: {"N": str(state.version)},
     }
-    client.put_item(TableName=table, Item=entry)
-    return receipt.fields

@@ -12,8 +12,8 @@ _BAR = 0.27
 
 
 def draw(measured: Measured, path: Path) -> None:
-    shown = [(workload, found) for workload, found in measured if workload.targets]
-    figure = Figure(figsize=(8, 4.6), layout="constrained")
+    shown = [(workload, found) for workload, found in measured if Design.STOCK in found]
+    figure = Figure(figsize=(8, 6), layout="constrained")
     axes = figure.subplots()
     for offset, design in enumerate(Design, -1):
         places = [row + offset * _BAR for row in range(len(shown))]

@@ -1,12 +1,13 @@
 """One function environment: a process that feeds batches to a handler, one after another."""
 
 import os
+import random
 import resource
 import sys
 import time
 import uuid
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from multiprocessing.synchronize import Barrier
 from typing import Any
@@ -27,8 +28,18 @@ class Result:
     finished: int
     unfinished: int
     usage: Usage
-    applied: Counter[str]  # by account, for checking the ledger afterwards
+    # By account, for checking the ledger afterwards.
+    entries: Counter[str] = field(default_factory=Counter)
+    moved: Counter[str] = field(default_factory=Counter)
     peak_memory_mb: float = 0  # of the process, so far
+
+    def note(self, commands: list[dict[str, Any]]) -> None:
+        for command in commands:
+            self.entries[command.get("to", command["account"])] += 1
+            self.moved[command.get("to", command["account"])] += command["amount"]
+            if "to" in command:
+                self.entries[command["account"]] += 1
+                self.moved[command["account"]] -= command["amount"]
 
 
 def serve(
@@ -67,17 +78,17 @@ def _run(
     handler: Any, workload: Workload, seconds: float, service: Service, groups: ItemsInFlight
 ) -> Result:
     """Only time inside the handler counts."""
-    result = Result(0, 0, 0, 0, Usage(), Counter())
+    result = Result(0, 0, 0, 0, Usage())
     repeated: list[dict[str, Any]] = []
     if workload.repeats:
         with free_accounts(workload, groups) as accounts:
-            repeated = _deposits(accounts)
+            repeated = _commands(accounts, workload)
         handler(event_of(repeated, workload), Context())
-        result.applied.update(command["account"] for command in repeated)
+        result.note(repeated)
     service.usage = result.usage
     while result.seconds < seconds:
         with free_accounts(workload, groups) as accounts:
-            commands = repeated or _deposits(accounts)
+            commands = repeated or _commands(accounts, workload)
             event, context = event_of(commands, workload), Context()
             began, cpu_began = time.perf_counter(), time.process_time()
             answer = handler(event, context)
@@ -91,13 +102,13 @@ def _run(
         result.finished += len(done)
         result.unfinished += len(commands) - len(done)
         if not repeated:
-            result.applied.update(command["account"] for command in done)
+            result.note(done)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     result.peak_memory_mb = peak / (2**20 if sys.platform == "darwin" else 2**10)
     return result
 
 
-def _deposits(accounts: list[int]) -> list[dict[str, Any]]:
+def _commands(accounts: list[int], workload: Workload) -> list[dict[str, Any]]:
     return [
         {
             "id": str(uuid.uuid4()),
@@ -106,5 +117,11 @@ def _deposits(accounts: list[int]) -> list[dict[str, Any]]:
             "amount": 100,
             "memo": "Invoice 7",
         }
+        | (_transfer_from(number, workload.accounts) if workload.transfers else {})
         for number in accounts
     ]
+
+
+def _transfer_from(number: int, accounts: int) -> dict[str, Any]:
+    other = (number + random.randrange(1, accounts)) % accounts
+    return {"type": "transfer", "to": f"a{other}", "amount": 1}

@@ -13,8 +13,9 @@ _SECONDS = 1.5  # at least: a consumer always finishes its batch
 
 @dataclass(frozen=True, order=True)
 class Figures:
-    rate: float  # messages a second; the next three are per message
+    rate: float  # messages a second; the next four are per message
     calls: float
+    read_units: float
     write_units: float
     cpu_ms: float
     cores_busy: float  # by the consumers alone, without the emulator
@@ -43,6 +44,7 @@ def _reduce(results: list[Result]) -> Figures:
     return Figures(
         rate=messages / seconds,
         calls=sum(result.usage.calls for result in results) / messages,
+        read_units=sum(result.usage.read_units for result in results) / messages,
         write_units=sum(result.usage.write_units for result in results) / messages,
         cpu_ms=1000 * cpu_seconds / messages,
         cores_busy=cpu_seconds / seconds,

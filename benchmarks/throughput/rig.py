@@ -1,4 +1,4 @@
-"""The emulator, a table of open accounts, and eight consumer processes."""
+"""A store, its table of open accounts, and eight consumer processes."""
 
 import multiprocessing
 import os
@@ -37,25 +37,29 @@ _ITEMS_PER_WRITE = 25
 @dataclass
 class Rig:
     consumers: list[Connection]
-    _applied: Counter[str] = field(default_factory=Counter)
+    _entries: Counter[str] = field(default_factory=Counter)
+    _moved: Counter[str] = field(default_factory=Counter)
 
     def run(self, workload: Workload, design: Design, seconds: float) -> list[Result]:
         working = self.consumers[: workload.consumers]
         for orders in working:
             orders.send((workload, design, seconds))
         results: list[Result] = [orders.recv() for orders in working]
-        self._check(sum((result.applied for result in results), Counter()))
+        self._check(results)
         return results
 
-    def _check(self, applied: Counter[str]) -> None:
+    def _check(self, results: list[Result]) -> None:
         """A rate counts only if the ledger holds exactly what was reported as done."""
-        self._applied += applied
+        for result in results:
+            self._entries.update(result.entries)
+            self._moved.update(result.moved)
         context: Any = Context()
-        accounts = [EntityId(_KIND, name) for name in applied]
+        accounts = {EntityId(_KIND, name) for result in results for name in result.entries}
         found = DynamoDBStore(_TABLE, _KIND).load([], accounts, Deadline(context)).states
         for account in accounts:
-            if found[account] != _after(1 + (count := self._applied[account.name])):
-                raise RuntimeError(f"After {count} deposits, found {found[account]}.")
+            due = _after(self._entries[account.name], self._moved[account.name])
+            if found[account] != due:
+                raise RuntimeError(f"{account} should be {due}, and is {found[account]}.")
 
 
 @contextmanager
@@ -84,15 +88,15 @@ def rig(*, light_store: bool = False) -> Iterator[Rig]:
                 worker.kill()
 
 
-def _after(deposits: int) -> State:
-    return State(deposits, {"balance": 100 * deposits})
+def _after(entries: int, moved: int) -> State:
+    return State(1 + entries, {"balance": 100 + moved})
 
 
 def _create_resources() -> None:
     client = boto3.client("dynamodb", config=CLIENT_CONFIG)
     form = items.Form(_KIND)
     # An account that exists costs more to load and to check than a new one.
-    accounts = [form.entity_item(EntityId(_KIND, f"a{n}"), _after(1)) for n in range(MANY)]
+    accounts = [form.entity_item(EntityId(_KIND, f"a{n}"), _after(0, 0)) for n in range(MANY)]
     for start in range(0, MANY, _ITEMS_PER_WRITE):
         page = accounts[start : start + _ITEMS_PER_WRITE]
         client.batch_write_item(RequestItems={_TABLE: [{"PutRequest": {"Item": i}} for i in page]})

@@ -45,6 +45,7 @@ class ItemsInFlight:
 @dataclass
 class Usage:
     calls: int = 0
+    read_units: int = 0
     write_units: int = 0
 
 
@@ -65,8 +66,7 @@ class Service:
         params = self._call.params
         self._call.held = []
         if self._call.name != "TransactWriteItems":
-            reads = params.get("RequestItems", {}).values()
-            time.sleep((CALL_MS + BATCH_KEY_MS * sum(len(read["Keys"]) for read in reads)) / 1000)
+            time.sleep((CALL_MS + BATCH_KEY_MS * _keys_read(params)) / 1000)
             return None
         slots = [_slot(action) for action in _actions(params)]
         busy = self._in_flight.take(slots)
@@ -83,7 +83,12 @@ class Service:
         units = _write_units(self._call.name, self._call.params, succeeded)
         with self._counting:
             self.usage.calls += 1
+            self.usage.read_units += _keys_read(self._call.params)
             self.usage.write_units += units
+
+
+def _keys_read(params: dict[str, Any]) -> int:
+    return sum(len(read["Keys"]) for read in params.get("RequestItems", {}).values())
 
 
 def _actions(params: dict[str, Any]) -> list[dict[str, Any]]:

@@ -10,19 +10,19 @@ from docs.generate.markdown import table
 Measured = list[tuple[Workload, dict[Design, Figures]]]
 
 
-def speed_table(measured: Measured) -> str:
+def speed_table(store: str, measured: Measured) -> str:
     rows = [
         [
             workload.name,
             *(f"{found[design].rate:,.0f}" if design in found else "" for design in Design),
-            *(_ratio(workload, found, design) for design in (Design.STOCK, Design.THREADED)),
+            *(_ratio(found, design) for design in (Design.STOCK, Design.THREADED)),
         ]
         for workload, found in measured
     ]
-    return table(["Messages a second", *Design, "× stock", "× threaded"], rows)
+    return table([f"A second, on {store}", *Design, "× stock", "× threaded"], rows)
 
 
-def cost_table(measured: Measured) -> str:
+def usage_table(measured: Measured) -> str:
     rows = []
     for workload, found in measured:
         both = [found[Design.WEIR], found.get(Design.STOCK) or found[Design.THREADED]]
@@ -58,10 +58,5 @@ def cold_start_table(starts: Iterable[tuple[str, float, float]]) -> str:
     return table(["Cold start", "Import ms", "Zipped MB"], rows)
 
 
-def _ratio(workload: Workload, found: dict[Design, Figures], baseline: Design) -> str:
-    if baseline not in found:
-        return ""
-    ratio = found[Design.WEIR].rate / found[baseline].rate
-    if target := workload.targets.get(baseline):
-        return f"{ratio:.1f} (target {target:g}{'' if ratio >= target else ', missed'})"
-    return f"{ratio:.1f}"
+def _ratio(found: dict[Design, Figures], baseline: Design) -> str:
+    return f"{found[Design.WEIR].rate / found[baseline].rate:.1f}" if baseline in found else ""

@@ -1,6 +1,6 @@
-"""What is sent, to which designs, and what Weir aims for."""
+"""What is sent, and to which designs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 
 
@@ -17,22 +17,26 @@ class Workload:
     accounts: int
     consumers: int = 1
     repeats: bool = False
+    transfers: bool = False
     # For the ordered queue, whose batches are ten messages: how many commands each holds.
     per_message: int | None = None
-    targets: dict[Design, float] = field(default_factory=dict)
     designs: tuple[Design, ...] = tuple(Design)
 
 
 MANY = 100_000
+USUAL = Workload("batch 100", 100, MANY)
 WORKLOADS = [
-    Workload("batch 1", 1, MANY, targets={Design.STOCK: 1.1}),
-    Workload("batch 10", 10, MANY, targets={Design.STOCK: 6}),
-    Workload("batch 100", 100, MANY, targets={Design.STOCK: 40, Design.THREADED: 4}),
-    Workload("batch 100, one account", 100, 1, targets={Design.STOCK: 15, Design.THREADED: 2}),
-    Workload("8 consumers, 100 accounts", 100, 100, consumers=8, targets={Design.STOCK: 3}),
-    Workload("8 consumers, one account", 100, 1, consumers=8, targets={Design.STOCK: 2}),
-    Workload("batch 100, all repeats", 100, MANY, repeats=True),
+    Workload("batch 1", 1, MANY),
+    Workload("batch 10", 10, MANY),
+    USUAL,
     Workload("batch 1,000", 1000, MANY, designs=(Design.WEIR, Design.THREADED)),
+    Workload("100 transfers", 100, MANY, transfers=True),
+    Workload("100 repeats", 100, MANY, repeats=True),
+    Workload("one account", 100, 1),
+    Workload("100 accounts", 100, 100),
+    Workload("8 consumers", 100, MANY, consumers=8),
+    Workload("8 consumers, one account", 100, 1, consumers=8),
+    Workload("8 consumers, 100 accounts", 100, 100, consumers=8),
 ]
 ORDERED = [
     Workload("one consumer, 100 accounts", 10, 100, per_message=1, designs=(Design.WEIR,)),
