@@ -135,7 +135,7 @@ def _transfer(client: Any, table: str, command: dict[str, Any]) -> dict[str, Any
     while True:
         reply = client.batch_get_item(RequestItems={table: {"Keys": keys, "ConsistentRead": True}})
         found = {items.entity_from(i): _FORM.state_from(i) for i in reply["Responses"][table]}
-        puts = []
+        puts: list[items.Item] = []
         for account, change in changes.items():
             old = found[account]  # the benchmark opens every account beforehand
             state = State(old.version + 1, {"balance": old.fields["balance"] + change})

@@ -1,4 +1,4 @@
-"""`make overload`."""
+"""One burst, offered to PostgreSQL through three designs."""
 
 import argparse
 import re
@@ -23,7 +23,7 @@ _REPEATS = 3
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="make overload", description="One burst, three designs.")
+    parser = argparse.ArgumentParser(description="One burst, three designs.")
     parser.add_argument("--commands", type=int, default=Burst.commands, help="the burst's size")
     parser.add_argument("--publish", action="store_true", help="put the results in docs/")
     options = parser.parse_args()

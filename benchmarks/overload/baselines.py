@@ -4,8 +4,6 @@ They have Weir's validation, rules, tables and guarantee, and are spared its log
 Powertools. The account is locked first, so they never have to decide a command twice.
 """
 
-import hashlib
-import json
 from contextlib import nullcontext
 from datetime import UTC, datetime
 
@@ -17,7 +15,7 @@ from weir.model.deciding import decide
 from weir.model.parsing import parse_command
 from weir.runtime.stores.postgres.session import Connection
 from weir.runtime.stores.postgres.store import receipt_rows, state_from
-from weir.runtime.stores.protocol import Change, Record, record_key
+from weir.runtime.stores.protocol import Change, Record, digest, record_key
 
 _LOCK = """
 INSERT INTO weir.entities (kind, name) VALUES (%s, %s)
@@ -39,13 +37,12 @@ def apply_one(connection: Connection, body: str, *, pipelined: bool) -> None:
     """Four round trips, or two if `pipelined`: BEGIN and COMMIT then travel with the statements."""
     command = parse_command(service, body.encode())
     account, content = key_of(command), content_of(command)
-    content_hash = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
     with connection.pipeline() if pipelined else nullcontext():
         connection.execute("BEGIN")
         (row,) = connection.execute(_LOCK, account).fetchall()
         states = {account: state_from(*row)}
         decision = decide(service, command, states, datetime.now(UTC), content)
-        record = Record(record_key(command.id), content_hash, decision.receipt)
+        record = Record(record_key(command.id), digest(content), decision.receipt)
         (values,) = receipt_rows(Change(record, decision))
         state = to_json((states | decision.written)[account].fields).decode()
         connection.execute(_WRITE, values | {"state": state})

@@ -1,4 +1,4 @@
-"""`make bench-sql`."""
+"""`@service.sql` beside DBOS and an inbox."""
 
 import argparse
 import os
@@ -26,13 +26,13 @@ Rates = dict[Design, dict[Load, float]]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="make bench-sql", description="One SQL, five designs.")
+    parser = argparse.ArgumentParser(description="One SQL, five designs.")
     parser.add_argument("--seconds", type=float, default=0.8, help="the length of each run")
     seconds = parser.parse_args().seconds
     if not 0 < seconds <= 60:
         parser.error("--seconds must be above 0, and at most 60")
     if not find_spec("dbos"):
-        raise WeirError("DBOS is not installed. Run `make bench-sql`, which fetches it.")
+        raise WeirError("DBOS is not installed. Run `make bench ARGS=sql`, which fetches it.")
 
     with unwinding_on_signals(), running({}) as server:
         server.migrate()

@@ -1,1 +1,1 @@
-"""`make bench`: the real queue handler beside the stock recipe, on an emulated DynamoDB."""
+"""The real queue handler beside the stock recipe, on an emulated DynamoDB."""

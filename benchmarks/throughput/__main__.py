@@ -6,29 +6,39 @@ import typer
 
 from benchmarks.throughput import chart, figures, tables
 from benchmarks.throughput.cold_start import cold_starts
-from benchmarks.throughput.rig import rig
-from benchmarks.throughput.workloads import LARGEST, ORDERED, WORKLOADS, Design
+from benchmarks.throughput.rig import Rig, rig
+from benchmarks.throughput.workloads import LARGEST, ORDERED, USUAL, WORKLOADS, Design, Workload
 from weir.cli.terminal import progress
 
 
 def main(
     chart_path: Annotated[Path | None, typer.Option("--chart", help="Draw it here too.")] = None,
 ) -> None:
-    """Compare Weir's queue handler with the stock Powertools recipe. Takes about four minutes."""
-    print(f"Emulated, on {os.cpu_count()} cores that the consumers share with the emulator.\n")
+    """Compare Weir's queue handler with the stock Powertools recipe. Takes about ten minutes."""
+    print(f"On {os.cpu_count()} cores, which the consumers share with the store.\n")
+    with rig(light_store=True) as running:
+        light = _measure(running, WORKLOADS, "On the light store")
     with rig() as running:
-        figures.warm_up(running)
-        with progress() as bar:
-            workloads = bar.track(WORKLOADS, description="Measuring")
-            measured = [(workload, figures.measure(running, workload)) for workload in workloads]
-        print(tables.speed_table(measured), tables.cost_table(measured), sep="\n\n", flush=True)
-        ordered = [(workload, figures.measure(running, workload)) for workload in ORDERED]
-        print("", tables.ordered_table(ordered), sep="\n", flush=True)
+        emulated = _measure(running, WORKLOADS, "On the emulator")
+        ordered = _measure(running, ORDERED, "The ordered queue")
         largest = [(w, running.run(w, Design.WEIR, seconds=0.1)[0]) for w in LARGEST]
-        print("", tables.largest_table(largest), "", sep="\n", flush=True)
-        print(tables.cold_start_table(cold_starts()))
+        print(
+            tables.speed_table(emulated, light),
+            tables.usage_table(emulated, light),
+            tables.price_table(USUAL, light[USUAL]),
+            tables.ordered_table(ordered),
+            tables.largest_table(largest),
+            tables.cold_start_table(cold_starts()),
+            sep="\n\n",
+        )
     if chart_path:
-        chart.draw(measured, chart_path)
+        chart.draw(emulated, chart_path)
+
+
+def _measure(running: Rig, workloads: list[Workload], label: str) -> tables.Measured:
+    figures.warm_up(running)
+    with progress() as bar:
+        return {w: figures.measure(running, w) for w in bar.track(workloads, description=label)}
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ _BAR = 0.27
 
 
 def draw(measured: Measured, path: Path) -> None:
-    shown = [(workload, found) for workload, found in measured if Design.STOCK in found]
+    shown = [(workload, found) for workload, found in measured.items() if Design.STOCK in found]
     figure = Figure(figsize=(8, 6), layout="constrained")
     axes = figure.subplots()
     for offset, design in enumerate(Design, -1):
@@ -23,7 +23,7 @@ def draw(measured: Measured, path: Path) -> None:
     axes.set_yticks(range(len(shown)), [workload.name for workload, _ in shown])
     axes.invert_yaxis()
     axes.margins(x=0.08)
-    axes.set_xlabel("Messages a second (emulated DynamoDB, modelled service time)")
+    axes.set_xlabel("Commands a second (emulated DynamoDB, modelled service time)")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
     figure.savefig(path, dpi=110)

@@ -1,5 +1,6 @@
 """Runs each workload on each design, and reduces the runs to figures."""
 
+import sys
 from dataclasses import dataclass
 from statistics import median_low
 
@@ -18,8 +19,6 @@ class Figures:
     read_units: float
     write_units: float
     cpu_ms: float
-    cores_busy: float  # by the consumers alone, without the emulator
-    unfinished: int
 
 
 def warm_up(rig: Rig) -> None:
@@ -38,6 +37,8 @@ def measure(rig: Rig, workload: Workload) -> dict[Design, Figures]:
 
 
 def _reduce(results: list[Result]) -> Figures:
+    if unfinished := sum(result.unfinished for result in results):
+        print(f"{unfinished} commands were left unfinished, and do not count.", file=sys.stderr)
     messages = sum(result.finished for result in results)
     seconds = max(result.seconds for result in results)
     cpu_seconds = sum(result.cpu_seconds for result in results)
@@ -47,6 +48,4 @@ def _reduce(results: list[Result]) -> Figures:
         read_units=sum(result.usage.read_units for result in results) / messages,
         write_units=sum(result.usage.write_units for result in results) / messages,
         cpu_ms=1000 * cpu_seconds / messages,
-        cores_busy=cpu_seconds / seconds,
-        unfinished=sum(result.unfinished for result in results),
     )

@@ -6,41 +6,55 @@ from benchmarks.throughput.consumer import Result
 from benchmarks.throughput.figures import Figures
 from benchmarks.throughput.workloads import Design, Workload
 from docs.generate.markdown import table
+from weir.cdk.settings import DEFAULTS
+from weir.cli.planning import costs
+from weir.runtime.metrics import Way
 
-Measured = list[tuple[Workload, dict[Design, Figures]]]
+Measured = dict[Workload, dict[Design, Figures]]
 
 
-def speed_table(store: str, measured: Measured) -> str:
+def speed_table(emulated: Measured, light: Measured) -> str:
     rows = [
-        [
-            workload.name,
-            *(f"{found[design].rate:,.0f}" if design in found else "" for design in Design),
-            *(_ratio(found, design) for design in (Design.STOCK, Design.THREADED)),
-        ]
-        for workload, found in measured
+        [workload.name, *_speeds(found), *_speeds(light[workload])]
+        for workload, found in emulated.items()
     ]
-    return table([f"A second, on {store}", *Design, "× stock", "× threaded"], rows)
+    ratios = "× stock", "× threaded"
+    return table(["Commands a second", "Emulator", *ratios, "Light store", *ratios], rows)
 
 
-def usage_table(measured: Measured) -> str:
+def usage_table(emulated: Measured, light: Measured) -> str:
     rows = []
-    for workload, found in measured:
-        both = [found[Design.WEIR], found.get(Design.STOCK) or found[Design.THREADED]]
-        columns = zip(
-            *((f.calls, f.write_units, f.cpu_ms, f.cores_busy) for f in both), strict=True
-        )
-        pairs = [f"{ours:.2f} / {theirs:.2f}" for ours, theirs in columns]
-        name = workload.name + ("" if Design.STOCK in found else " (stock on 10 threads)")
-        rows.append([name, *pairs, " / ".join(str(f.unfinished) for f in both)])
-    header = ["Weir / stock, per message", "Calls", "Write units", "CPU ms", "Cores busy"]
-    return table([*header, "Unfinished"], rows)
+    for workload, found in emulated.items():
+        if Design.STOCK in found:
+            columns = (
+                (each.calls, each.write_units, each.cpu_ms, light[workload][design].cpu_ms)
+                for design, each in found.items()
+                if design is not Design.THREADED
+            )
+            pairs = zip(*columns, strict=True)
+            rows.append([workload.name, *(f"{ours:.2f} / {its:.2f}" for ours, its in pairs)])
+    header = ["Weir / stock, per command", "Calls", "Write units", "CPU ms", "On the light store"]
+    return table(header, rows)
+
+
+def price_table(workload: Workload, found: dict[Design, Figures]) -> str:
+    rows = []
+    for design, figures in found.items():
+        seconds = workload.batch / figures.rate
+        parts = [
+            costs.lambda_cost(seconds, DEFAULTS.memory_mb(Way.QUEUE)) / workload.batch,
+            costs.dynamodb_cost(figures.read_units, figures.write_units),
+            costs.way_cost(Way.QUEUE, workload.batch),
+        ]
+        rows.append([design, *(f"${dollars:.2f}" for dollars in (*parts, sum(parts)))])
+    return table(["A million commands", "Lambda", "DynamoDB", "SQS", "In all"], rows)
 
 
 def ordered_table(measured: Measured) -> str:
-    figures = [found[Design.WEIR] for _, found in measured]
+    figures = [found[Design.WEIR] for found in measured.values()]
     rows = [
         [w.name, f"{f.rate:,.0f}", f"{f.rate / figures[0].rate:.1f}", f"{f.write_units:.2f}"]
-        for (w, _), f in zip(measured, figures, strict=True)
+        for w, f in zip(measured, figures, strict=True)
     ]
     return table(["The ordered queue", "Commands a second", "× one consumer", "Write units"], rows)
 
@@ -58,5 +72,6 @@ def cold_start_table(starts: Iterable[tuple[str, float, float]]) -> str:
     return table(["Cold start", "Import ms", "Zipped MB"], rows)
 
 
-def _ratio(found: dict[Design, Figures], baseline: Design) -> str:
-    return f"{found[Design.WEIR].rate / found[baseline].rate:.1f}" if baseline in found else ""
+def _speeds(found: dict[Design, Figures]) -> list[str]:
+    rate, others = found[Design.WEIR].rate, (Design.STOCK, Design.THREADED)
+    return [f"{rate:,.0f}", *(f"{rate / found[d].rate:.1f}" if d in found else "" for d in others)]

@@ -12,8 +12,8 @@ _SQS_A_MILLION = 0.40
 _FIFO_A_MILLION = 0.50
 _LAMBDA_A_MILLION = 0.20
 _LAMBDA_GB_SECOND = 0.0000133334
-# A record and an entity at two units each in a transaction, one for the index, and two reads.
-_DYNAMODB_A_MILLION = 5 * 0.625 + 2 * 0.125
+_READ_UNITS_A_MILLION = 0.125
+_WRITE_UNITS_A_MILLION = 0.625
 _API_A_MILLION = 3.50
 _FRONT_A_MILLION = {
     Way.QUEUE: _SQS_A_MILLION,
@@ -67,11 +67,24 @@ def idle_costs(settings: Settings, webhooks: int = 0) -> dict[str, float]:
 def cost_of_a_million(consumer: Consumer, rate: float) -> float:
     """At a low rate the batches are small, and each command bears more of an invocation."""
     batch, settings = consumer.usual_batch(rate), consumer.settings
-    gb_seconds = consumer.seconds_for(batch) * settings.memory_mb(consumer.way) / 1024
-    cost = (_LAMBDA_A_MILLION + gb_seconds * _LAMBDA_GB_SECOND * _MILLION) / batch
-    cost += _FRONT_A_MILLION[consumer.way] + (_API_A_MILLION if consumer.behind_api else 0)
-    if consumer.way in QUEUES:
-        cost += 2 * _FRONT_A_MILLION[consumer.way] / min(batch, 10)  # receiving and deleting
+    cost = lambda_cost(consumer.seconds_for(batch), settings.memory_mb(consumer.way)) / batch
+    cost += way_cost(consumer.way, batch) + (_API_A_MILLION if consumer.behind_api else 0)
     if consumer.way is Way.ALB and settings.has_edge:
         cost += _EDGE_A_MILLION
-    return cost + (_DYNAMODB_A_MILLION if settings.ledger == "dynamodb" else 0)
+    # A record and an entity at two units each in a transaction, and one for the index.
+    return cost + (dynamodb_cost(reads=2, writes=5) if settings.ledger == "dynamodb" else 0)
+
+
+def lambda_cost(seconds: float, memory_mb: int) -> float:
+    """Of a million invocations."""
+    return _LAMBDA_A_MILLION + seconds * memory_mb / 1024 * _LAMBDA_GB_SECOND * _MILLION
+
+
+def way_cost(way: str, batch: float) -> float:
+    """Of a million messages. A queue bills for receiving and deleting too."""
+    return _FRONT_A_MILLION[way] * (1 + (2 / min(batch, 10) if way in QUEUES else 0))
+
+
+def dynamodb_cost(reads: float, writes: float) -> float:
+    """Of a million commands, each of which takes this many units."""
+    return reads * _READ_UNITS_A_MILLION + writes * _WRITE_UNITS_A_MILLION
