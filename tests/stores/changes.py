@@ -58,11 +58,11 @@ def commit(store, *groups):
     return sorted(ids[key] for key in store.commit(groups, deadline()))
 
 
-def receive(store, commands, seconds=60, service=bank.service):
+def receive(store, commands, seconds=60, service=bank.service, **more):
     """The receiver's outcomes."""
     messages = [Message(str(n), json.dumps(each).encode()) for n, each in enumerate(commands)]
     outcomes = [outcome_of(service, message) for message in messages]
-    Batch(service, store, outcomes, deadline(seconds)).settle()
+    Batch(service, store, outcomes, deadline(seconds), **more).settle()
     return outcomes
 
 

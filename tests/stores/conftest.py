@@ -1,9 +1,12 @@
+import threading
 import uuid
 from functools import partial
+from unittest.mock import patch
 
 import boto3
 import moto
 import pytest
+from moto.core.models import botocore_stubber
 
 from benchmarks.table import create_table
 from tests.local.emulator import emulator
@@ -22,6 +25,16 @@ def _new_table(session=None):
     return name
 
 
+def _one_call_at_a_time():
+    lock, answer = threading.Lock(), botocore_stubber.process_request
+
+    def in_turn(request):
+        with lock:
+            return answer(request)
+
+    return patch.object(botocore_stubber, "process_request", in_turn)
+
+
 @pytest.fixture(params=["dynamodb", "postgres", "memory"])
 def store(request):
     if request.param == "memory":
@@ -30,7 +43,7 @@ def store(request):
         request.getfixturevalue("postgres")
         yield open_store(bank.service)
     else:
-        with moto.mock_aws(config={"core": {"reset_boto3_session": False}}):
+        with moto.mock_aws(config={"core": {"reset_boto3_session": False}}), _one_call_at_a_time():
             yield DynamoDBStore(_new_table(), "account")
 
 

@@ -5,6 +5,7 @@ import pytest
 from tests.stores.changes import deposit, receive, state, statuses, transfer, withdraw
 from weir.runtime.deadline import Deadline
 from weir.runtime.receiver import rounds
+from weir.runtime.receiver.crowding import Crowding
 
 
 @pytest.fixture(autouse=True)
@@ -18,9 +19,12 @@ class Losing:
     def __init__(self, store, loses):
         self.load, self._store, self._loses = store.load, store, loses
         self.rounds = 0
+        self.tried = []  # the keys of each round
 
     def commit(self, changes, deadline):
         self.rounds += 1
+        changes = list(changes)
+        self.tried.append([each[0].decision.key.name for each in changes])
         if self.rounds > 40:
             raise ConnectionError  # ends the batch, as the deadline would
         return self._store.commit([each for each in changes if not self._loses(each)], deadline)
@@ -58,3 +62,41 @@ def test_the_first_use_of_an_id_wins_even_when_conflicts_delay_it(store):
     outcomes = receive(contested, [deposit("c1"), deposit("c2"), deposit("c2", "other")])
 
     assert statuses(outcomes) == ["applied", "applied", "id_reused"]
+
+
+def deposits(batch):
+    """To 24 accounts, last name first."""
+    return [deposit(f"{batch}{n}", f"a{n:02}") for n in reversed(range(24))]
+
+
+def test_after_losing_a_round_it_takes_fewer_keys_in_sorted_order_and_so_does_the_next_batch(store):
+    contested = Losing(store, lambda change: contested.rounds == 1)
+    crowding = Crowding(billed=True)
+
+    outcomes = receive(contested, [*deposits("c"), withdraw("w", "a00")], crowding=crowding)
+    assert statuses(outcomes) == ["applied"] * 25
+    _, first, second = contested.tried
+    assert first + sorted(second) == [f"a{n:02}" for n in range(24)]
+
+    receive(contested, deposits("d"), crowding=crowding)
+    assert len(contested.tried[3]) < 24
+
+
+def test_rounds_widen_again_once_the_rivals_have_gone(store):
+    contested = Losing(store, lambda change: contested.rounds == 1)
+    crowding = Crowding(billed=True)
+
+    for batch in range(12):
+        receive(contested, deposits(f"c{batch}."), crowding=crowding)
+
+    assert len(contested.tried[-1]) == 24
+
+
+def test_one_busy_key_does_not_narrow_the_rounds_of_the_rest(store):
+    contested = Losing(store, lambda c: contested.rounds < 4 and c[0].decision.key.name == "hot")
+    crowding, hot = Crowding(billed=True), [deposit(f"h{n}", "hot") for n in range(30)]
+
+    receive(contested, hot + deposits("c"), crowding=crowding)
+    receive(contested, deposits("d"), crowding=crowding)
+
+    assert len(contested.tried[-1]) == 24

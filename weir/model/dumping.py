@@ -49,7 +49,8 @@ def storable(value: Any, depth: int = MAX_DEPTH) -> bool:
     """Whether it is JSON that can be read back: not too deep, and with finite numbers."""
     if isinstance(value, dict | list):
         parts = value.values() if isinstance(value, dict) else value
-        return depth > 0 and all(storable(part, depth - 1) for part in parts)
+        doubtful = [part for part in parts if type(part) not in (str, int)]
+        return depth > 0 and all(storable(part, depth - 1) for part in doubtful)
     return not isinstance(value, float) or math.isfinite(value)
 
 

@@ -22,6 +22,8 @@ _MOST_CONTENTIONS = 100
 class SqlStore:
     """For one invocation. The memory gets a copy of each record that the server has committed."""
 
+    bills_conflicts = False
+
     def __init__(self, memory: MemoryStore, server: "PostgresStore") -> None:
         self._memory, self._server = memory, server
         self._contentions = 0

@@ -16,6 +16,8 @@ from weir.runtime.stores.protocol import Change, Group, Moves, Record, Snapshot
 class MemoryStore:
     """For one thread. It starts empty, or with a copy of what another holds."""
 
+    bills_conflicts = False
+
     def __init__(self, start: "MemoryStore | None" = None) -> None:
         self.records: dict[str, Record] = dict(start.records) if start else {}  # as committed
         self.states: dict[EntityId, tuple[int, bytes]] = dict(start.states) if start else {}

@@ -8,6 +8,7 @@ from weir.model.service import Service
 from weir.runtime.deadline import Deadline
 from weir.runtime.holds import HOLD, Hold, hold_of
 from weir.runtime.log import logger
+from weir.runtime.receiver.crowding import Crowding
 from weir.runtime.receiver.draft import Draft, Drafted
 from weir.runtime.receiver.outcomes import Outcome, Status, Undecidable
 from weir.runtime.receiver.patience import PATIENCE_SECONDS, Interrupted, Patience
@@ -31,6 +32,7 @@ class Batch:
     outcomes: list[Outcome]
     deadline: Deadline
     patience: Patience = field(default_factory=Patience)
+    crowding: Crowding = field(default_factory=Crowding)
     # Whether a command that cannot be decided stops the later ones of its key.
     in_order: bool = True
     # Whether a key that is held from an earlier batch stops them too.
@@ -45,7 +47,7 @@ class Batch:
         pending = [
             Pending(self.service, e.command, e, self.partner) for e in self.outcomes if e.command
         ]
-        rounds, failures = Rounds(self.deadline), 0
+        rounds, failures = Rounds(self.deadline, self.crowding), 0
         while (
             pending and failures < _MOST_STORE_FAILURES and not (rounds.over or self._setbacks.late)
         ):

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from weir.model.entities import State
 from weir.model.names import EntityId
 from weir.runtime.deadline import Deadline
+from weir.runtime.receiver.crowding import Crowding
 from weir.runtime.receiver.pending import Pending
 
 # A huge batch goes in several rounds, so that its start is committed even if time runs out. This
@@ -17,7 +18,9 @@ _STUCK_SECONDS = 3
 
 
 class Rounds:
-    def __init__(self, deadline: Deadline) -> None:
+    def __init__(self, deadline: Deadline, crowding: Crowding) -> None:
+        self._crowding = crowding
+        self._narrowed = False
         self._deadline = deadline
         self._per_entity = _MOST_PER_ROUND
         self._losses = 0  # rounds in a row that settled nothing
@@ -61,9 +64,12 @@ class Rounds:
                     waiting.add(entity)
             if (room := room - (1 if each.sql else len(each.touched))) <= 0:
                 break
-        return chosen
+        narrowed = self._crowding.narrowed(chosen)
+        self._narrowed = len(narrowed) < len(chosen)
+        return narrowed
 
     def ended(self, chosen: list[Pending], left: list[Pending]) -> None:
+        self._crowding.ended(chosen, left)
         if len(left) < len(chosen):
             self._losses, self._left_at_last_news = 0, self._deadline.seconds_left
             self._per_entity = min(self._per_entity * 2, _MOST_PER_ROUND)
@@ -74,6 +80,7 @@ class Rounds:
                 longest = max(Counter(e for each in left for e in each.touched).values())
                 self._per_entity = (longest + 1) // 2
         if left:
-            # The rivals' rounds take about as long as this one, so wait for a few of those.
+            # The rivals' rounds take about as long as this one, so wait for a few of those. But
+            # whoever has won a narrow round has moved on to other keys.
             took = self._left_at_start - self._deadline.seconds_left
-            self._deadline.pause(self._losses, first_seconds=2 * took)
+            self._deadline.pause(self._losses, first_seconds=0 if self._narrowed else 2 * took)

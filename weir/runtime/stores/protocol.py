@@ -75,6 +75,8 @@ class LeftOut(Exception):
 
 
 class Store(Protocol):
+    bills_conflicts: bool  # a write that loses costs as much as one that wins
+
     def load(
         self, keys: Collection[str], entities: Collection[EntityId], deadline: Deadline
     ) -> Snapshot:

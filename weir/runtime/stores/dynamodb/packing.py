@@ -10,13 +10,14 @@ _MOST_ITEMS = 100  # DynamoDB's limit
 _MOST_BYTES = 3_500_000  # it takes 4 MB, and a transaction that is too large fails as a whole
 _BYTES_OF_KEYS = 1000  # of one change, with the attributes' names
 # Smaller transactions finish sooner and lose less to a conflict; larger ones need fewer calls.
-_LANE_ITEMS = 26
+_LANE_ITEMS = 28
+_FIRST_LANE_ITEMS = 10  # so that even a batch of ten is written in two halves
 
 
 def lanes(groups: Iterable[Group]) -> Iterator[list[Change]]:
     """What is written side by side. Small groups share a lane, and a large one goes alone."""
     lane: list[Change] = []
-    room = _LANE_ITEMS
+    room = _FIRST_LANE_ITEMS
     for group in groups:
         entities = {entity for _, decision in group for entity in decision.read}
         size = len(entities) + sum(1 + len(decision.entries) for _, decision in group)

@@ -20,6 +20,8 @@ _KEYS_PER_READ = 50  # DynamoDB takes 100, but two halves side by side come back
 
 
 class DynamoDBStore:
+    bills_conflicts = True
+
     def __init__(
         self, table: str, flat_kind: str | None, session: boto3.Session | None = None
     ) -> None:

@@ -72,6 +72,8 @@ _Blamed = dict[int, set[EntityId | str]]  # by the place of each group that was 
 
 
 class PostgresStore:
+    bills_conflicts = False
+
     def __init__(self, session: Session) -> None:
         self._session = session
 

@@ -1,0 +1,32 @@
+"""How many keys go into one round, while other functions want the same ones.
+
+Where a lost round is billed in full, losing most of one makes the next take fewer keys. Every
+function takes them in sorted order, so that rivals fall in behind one another.
+"""
+
+from weir.runtime.receiver.pending import Pending, grouped
+
+_FEWEST_KEYS = 6
+_WIDENING = 1.04  # from the fewest to a hundred in about seventy rounds
+
+
+class Crowding:
+    """It outlasts a batch, since the next will meet the same rivals."""
+
+    def __init__(self, *, billed: bool = False) -> None:
+        self._billed = billed
+        self._most_keys = float("inf")
+
+    def narrowed(self, chosen: list[Pending]) -> list[Pending]:
+        if not self._billed or len(chosen) <= self._most_keys:
+            return chosen
+        groups = sorted(grouped(chosen), key=lambda group: group[0].key)
+        return [each for group in groups[: int(self._most_keys)] for each in group]
+
+    def ended(self, chosen: list[Pending], left: list[Pending]) -> None:
+        """A few busy keys say nothing of the rest."""
+        tried, lost = (len({each.key for each in some}) for some in (chosen, left))
+        if lost > max(tried, _FEWEST_KEYS) / 2:
+            self._most_keys = max(tried / 2, _FEWEST_KEYS)
+        else:
+            self._most_keys *= _WIDENING
