@@ -57,6 +57,10 @@ def running(folder: Path) -> Iterator[Shop]:
             yield Shop(folder, local)
         finally:
             local.terminate()
+            try:
+                local.wait(30)
+            finally:
+                local.kill()
 
 
 def pay_twice(shop: Shop) -> Any:
