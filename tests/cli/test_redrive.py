@@ -21,7 +21,7 @@ from tests.cloud.trouble import deny, on
 from tests.faults.kpl import aggregate
 from tests.operating.damage import lose_receipts
 from weir.model.webhooks import Delivery
-from weir.runtime.kept import Fate, kept_key, kept_object
+from weir.runtime.deliveries import Fate, kept_key, kept_object
 from weir.runtime.message import Message
 from weir.runtime.metrics import Way
 from weir.runtime.parked import parked_object

@@ -8,7 +8,7 @@ from tests.cloud.resources import backend, client
 from tests.cloud.stacks import name_in
 from weir.cdk.names import Output
 from weir.model.names import EntityId, is_name
-from weir.runtime.holds import Release, hold_of, order_text
+from weir.runtime.holds import Release, hold_of, instruction_text
 
 POLLED = ("queue", "ordered", "stream")
 ASYNCHRONOUS = ("topic", "event")
@@ -51,7 +51,7 @@ def send(cloud, way, *messages):
 def release(cloud, account):
     """As `weir failures redrive` asks for it."""
     order = Release(hold_of(EntityId("account", account)).name, uuid.uuid4().hex)
-    send(cloud, "ordered", order_text(order).encode())
+    send(cloud, "ordered", instruction_text(order).encode())
 
 
 def send_until_answered(cloud, way, message):

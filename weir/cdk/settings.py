@@ -8,7 +8,7 @@ from pydantic.json_schema import SkipJsonSchema
 from weir.cdk import budget
 from weir.cdk.choices import Choices
 from weir.runtime.backoff import receives_to_outlast
-from weir.runtime.kept import WEBHOOK
+from weir.runtime.deliveries import WEBHOOK
 from weir.runtime.metrics import RELAY, Way
 from weir.runtime.rescue.watched import LOOK_EVERY_SECONDS, QUEUE_WAIT_SECONDS
 

@@ -60,11 +60,15 @@ class Trial(NamedTuple):
     commands: list[str]
 
 
-def order_text(order: Release | Trial) -> str:
-    return json.dumps({"weir": type(order).__name__, **order._asdict()}, separators=(",", ":"))
+Instruction = Release | Trial
 
 
-def order_from(body: str) -> Release | Trial | None:
+def instruction_text(instruction: Instruction) -> str:
+    fields = {"weir": type(instruction).__name__, **instruction._asdict()}
+    return json.dumps(fields, separators=(",", ":"))
+
+
+def instruction_in(body: str) -> Instruction | None:
     """None for any other message."""
     if not body.startswith('{"weir":"'):
         return None

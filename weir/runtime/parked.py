@@ -55,13 +55,13 @@ def undecided_prefix(way: str) -> str:
 def undecided_object(way: Way, message: Message, reason: str) -> ParkedObject:
     """A command that could not be decided, from a way that keeps no order."""
     parked = parked_object(way, message, reason)
-    parked["Key"] = undecided_prefix(way) + delivery_name(message)
+    parked["Key"] = undecided_prefix(way) + object_name(message)
     return parked
 
 
 def held_object(way: Way, hold: str, message: Message, reason: str) -> ParkedObject:
     parked = parked_object(way, message, reason)
-    parked["Key"] = held_key(hold, delivery_name(message))
+    parked["Key"] = held_key(hold, object_name(message))
     if message.delivery:
         parked["Metadata"]["delivery"] = quote(message.delivery)[:_LONGEST_DELIVERY]
     return parked
@@ -76,7 +76,7 @@ def held_key(hold: str, name: str) -> str:
     return f"{HELD_PREFIX}{hold}/{name}"
 
 
-def delivery_name(message: Message) -> str:
+def object_name(message: Message) -> str:
     """The same on each redelivery, and names sort in the order sent."""
     return f"{message.sent_ms:013}-{message.ref}-{message.part:05}"
 

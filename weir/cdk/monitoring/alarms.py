@@ -16,7 +16,7 @@ from weir.cdk.monitoring.signals import (
 )
 from weir.cdk.monitoring.total import Total
 from weir.cdk.settings import ORDERED
-from weir.runtime.kept import WEBHOOK
+from weir.runtime.deliveries import WEBHOOK
 from weir.runtime.metrics import RELAY, Metric, OutboxMetric, Way
 
 _SHARE_OF_AGE = 0.5  # which leaves as long again to act

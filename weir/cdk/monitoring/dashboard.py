@@ -15,7 +15,7 @@ from weir.cdk.monitoring.signals import (
     Signals,
 )
 from weir.cdk.settings import READ
-from weir.runtime.kept import WEBHOOK
+from weir.runtime.deliveries import WEBHOOK
 from weir.runtime.metrics import RELAY, Metric, OutboxMetric, Way
 
 _WIDTH = 24

@@ -12,7 +12,7 @@ from weir.cdk.names import EDGE_REGION
 from weir.cdk.placing import apart
 from weir.cdk.settings import ORDERED
 from weir.cdk.ways.base import BaseWay
-from weir.runtime.kept import WEBHOOK
+from weir.runtime.deliveries import WEBHOOK
 from weir.runtime.metrics import (
     DEPLOYMENT_DIMENSION,
     NAMESPACE,

@@ -11,8 +11,8 @@ from weir.cdk.bucket_function import BucketFunction
 from weir.cdk.errors import SynthesisError
 from weir.cdk.nag import acknowledge
 from weir.cdk.names import Output
+from weir.runtime.deliveries import KEPT_PREFIX, WEBHOOK
 from weir.runtime.environment import Variable
-from weir.runtime.kept import KEPT_PREFIX, WEBHOOK
 
 _MOST_HOOKS = 15  # their secrets' ARNs share Lambda's 4 KB of environment
 

@@ -13,7 +13,7 @@ from weir.cli.failures import objects as stored
 from weir.cli.failures.failure import Failure, failure_id
 from weir.cli.failures.selection import FailureWay, Selection
 from weir.cli.retrying import persist
-from weir.runtime.kept import KEPT_PREFIX
+from weir.runtime.deliveries import KEPT_PREFIX
 from weir.runtime.message import Message
 from weir.runtime.metrics import Way
 from weir.runtime.parked import HELD_PREFIX, PARKED_PREFIX, parked_object, sent_seconds

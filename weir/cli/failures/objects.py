@@ -9,7 +9,7 @@ from typing import Any
 
 from weir.cli.failures.failure import Failure, Place, opened
 from weir.cli.failures.selection import FailureWay
-from weir.runtime.kept import KEPT_PREFIX, delivery_from
+from weir.runtime.deliveries import KEPT_PREFIX, delivery_from
 from weir.runtime.message import Message
 from weir.runtime.metrics import Way
 from weir.runtime.parked import HELD_PREFIX, PARKED_PREFIX, undecided_prefix, way_and_reason

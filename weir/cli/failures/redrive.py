@@ -17,7 +17,7 @@ from weir.cli.outgoing import Outgoing
 from weir.cli.reading import Reader
 from weir.cli.sending.delivery import send
 from weir.cli.sending.via import Via
-from weir.runtime.kept import Fate
+from weir.runtime.deliveries import Fate
 from weir.runtime.message import Message
 from weir.runtime.parked import HELD_PREFIX
 

@@ -22,7 +22,7 @@ from weir.model.entities import State
 from weir.model.errors import InvalidCommand
 from weir.model.names import EntityId
 from weir.model.parsing import parse_command
-from weir.runtime.holds import HOLD, WAIT_SECONDS, Hold, Release, Trial, order_text
+from weir.runtime.holds import HOLD, WAIT_SECONDS, Hold, Release, Trial, instruction_text
 from weir.runtime.parked import HELD_PREFIX
 
 _READS_AT_ONCE = 3  # the read function's concurrency is small, and shared
@@ -37,7 +37,10 @@ def group_of(deployment: Deployment, held: Failure) -> str:
 def release(deployment: Deployment, groups: Mapping[str, str]) -> dict[str, Hold]:
     """`groups` is by hold. Returns the holds that have gone as far as they can."""
     queue, token = OrderedQueue(deployment), uuid.uuid4().hex
-    puts = [partial(queue.put, order_text(Release(h, token)), group) for h, group in groups.items()]
+    puts = [
+        partial(queue.put, instruction_text(Release(h, token)), group)
+        for h, group in groups.items()
+    ]
     with ThreadPoolExecutor(CALLS_AT_ONCE) as pool:
         list(pool.map(persist, puts))
     return _awaited(deployment, groups, lambda hold: hold.released == token or not hold.active)
@@ -47,13 +50,13 @@ def try_out(deployment: Deployment, commands: list[Outgoing]) -> None:
     """In turn with what is sent. One that still cannot be decided is dropped, and holds nobody."""
     queue = OrderedQueue(deployment)
     for some in in_turn(commands):
-        persist(partial(queue.put, order_text(Trial([each.body for each in some]))))
+        persist(partial(queue.put, instruction_text(Trial([each.body for each in some]))))
 
 
 def await_trials(deployment: Deployment) -> None:
     """Nothing is held under the token. Its release only shows that what came before is over."""
     token = uuid.uuid4().hex
-    persist(partial(OrderedQueue(deployment).put, order_text(Release(token, token))))
+    persist(partial(OrderedQueue(deployment).put, instruction_text(Release(token, token))))
     _awaited(deployment, [token], lambda hold: hold.released == token)
 
 

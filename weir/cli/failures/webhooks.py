@@ -5,7 +5,7 @@ import json
 from weir.cdk.names import Output
 from weir.cli.deployment import Deployment
 from weir.cli.failures.failure import Failure
-from weir.runtime.kept import REDRIVE, Fate
+from weir.runtime.deliveries import REDRIVE, Fate
 
 
 def map_again(deployment: Deployment, failure: Failure) -> Fate:

@@ -14,7 +14,7 @@ from weir.cli.errors import WeirError
 from weir.cli.status import sources
 from weir.cli.status.resources import functions_of
 from weir.cli.status.sources import OTHER, QUEUES, Figures, Objects
-from weir.runtime.kept import WEBHOOK
+from weir.runtime.deliveries import WEBHOOK
 from weir.runtime.metrics import RELAY, Way
 
 _POLLED = (Way.QUEUE, ORDERED, Way.STREAM)

@@ -11,7 +11,7 @@ from weir.runtime.deadline import Deadline
 from weir.runtime.holds import Hold, hold_of, slot_of
 from weir.runtime.log import logger
 from weir.runtime.metrics import Way
-from weir.runtime.parked import delivery_name, held_key, held_object
+from weir.runtime.parked import held_key, held_object, object_name
 from weir.runtime.receiver.bucket import Bucket
 from weir.runtime.receiver.outcomes import Outcome, Status
 from weir.runtime.stores.protocol import Move, Moves, Store
@@ -52,11 +52,11 @@ class Holding:
             for hold, run in waiting.items()
             for each in run
             # A culprit that is delivered again keeps its reason.
-            if each.error or delivery_name(each.message) != holds[hold].culprit
+            if each.error or object_name(each.message) != holds[hold].culprit
         ]
         unstored = {each["Key"] for each in objects} - self.bucket.put(objects, self.deadline)
         for hold, run in waiting.items():
-            keys = (held_key(hold.name, delivery_name(each.message)) for each in run)
+            keys = (held_key(hold.name, object_name(each.message)) for each in run)
             del run[next((at for at, key in enumerate(keys) if key in unstored), len(run)) :]
         self._number({hold: run for hold, run in waiting.items() if run}, holds)
 
@@ -90,7 +90,7 @@ def _by_hold(outcomes: list[Outcome]) -> _Waiting:
 
 
 def _numbered(entity: EntityId, hold: Hold, run: list[Outcome]) -> Moves:
-    names = [delivery_name(each.message) for each in run]
+    names = [object_name(each.message) for each in run]
     after = hold._replace(last=hold.last + 1, culprit=hold.culprit if hold.active else names[0])
     return {
         entity: Move(hold.version, after.stored()),

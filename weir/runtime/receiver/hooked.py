@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from weir.model.service import Service
-from weir.runtime.kept import hook_in
+from weir.runtime.deliveries import hook_in
 from weir.runtime.receiver.outcomes import Outcome
 
 

@@ -10,7 +10,7 @@ from weir.model.partners import Partner
 from weir.model.receipts import Receipt
 from weir.model.service import Service
 from weir.runtime.deadline import Deadline
-from weir.runtime.holds import Release, Trial
+from weir.runtime.holds import Instruction, Trial
 from weir.runtime.log import logger
 from weir.runtime.message import Message
 from weir.runtime.metrics import Way
@@ -18,6 +18,7 @@ from weir.runtime.opening import open_message
 from weir.runtime.receiver.access import first_forbidden
 from weir.runtime.receiver.batch import Batch
 from weir.runtime.receiver.bucket import Bucket
+from weir.runtime.receiver.crowding import Crowding
 from weir.runtime.receiver.holding import Holding
 from weir.runtime.receiver.hooked import rejections
 from weir.runtime.receiver.intake import outcome_of, take_in
@@ -77,6 +78,7 @@ class _Receiver:
         self._way = way
         self._service = service
         self._store = store
+        self._crowding = Crowding(billed=store.bills_conflicts)
 
     def _settle(
         self, outcomes: list[Outcome], deadline: Deadline, partner: str | None = None, **order: bool
@@ -84,7 +86,14 @@ class _Receiver:
         """Returns the number of conflicts."""
         with Patience().watching() as patience:
             batch = Batch(
-                self._service, self._store, outcomes, deadline, patience, partner=partner, **order
+                self._service,
+                self._store,
+                outcomes,
+                deadline,
+                patience,
+                self._crowding,
+                partner=partner,
+                **order,
             )
             batch.settle()
         return batch.conflicts
@@ -141,7 +150,7 @@ class OrderedReceiver(ParkingReceiver):
 
     _ORDERED = True
 
-    def obey(self, order: Release | Trial, context: LambdaContext) -> bool:
+    def obey(self, instruction: Instruction, context: LambdaContext) -> bool:
         """Whether it is done. If not, it must be delivered again, and then goes on."""
 
         def decide(messages: list[Message], *, in_order: bool = True) -> list[Outcome]:
@@ -153,17 +162,17 @@ class OrderedReceiver(ParkingReceiver):
             report(self._way, outcomes, conflicts)
             return outcomes
 
-        if isinstance(order, Trial):
-            texts = (text.encode(errors="backslashreplace") for text in order.commands)
+        if isinstance(instruction, Trial):
+            texts = (text.encode(errors="backslashreplace") for text in instruction.commands)
             outcomes = decide([Message("trial", text) for text in texts], in_order=False)
             return all(each.status is not Status.UNFINISHED for each in outcomes)
-        releasing = Releasing(order, self._store, self.bucket, decide, _for_bucket(context))
+        releasing = Releasing(instruction, self._store, self.bucket, decide, _for_bucket(context))
         try:
             while not _for_store(context).passed:
                 if releasing.step():
                     return True
         except Exception:
-            logger.exception("A release did not finish", hold=order.hold)
+            logger.exception("A release did not finish", hold=instruction.hold)
         return False
 
     def _keep_undecided(self, outcomes: list[Outcome], deadline: Deadline) -> None:

@@ -11,8 +11,8 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 from weir.runtime.aws import CLIENT_CONFIG, calls, punctual
 from weir.runtime.backoff import redelivery_delay
 from weir.runtime.deadline import Deadline
+from weir.runtime.deliveries import DELIVERY_ATTRIBUTE
 from weir.runtime.environment import Variable
-from weir.runtime.kept import DELIVERY_ATTRIBUTE
 from weir.runtime.log import logger
 from weir.runtime.message import Message, sqs_ref
 from weir.runtime.metrics import Way

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
-from weir.runtime.kept import WEBHOOK
+from weir.runtime.deliveries import WEBHOOK
 from weir.runtime.log import logger
 from weir.runtime.metrics import NAMESPACE, WAY_DIMENSION, Metric, Way
 from weir.runtime.receiver.outcomes import Outcome, Status

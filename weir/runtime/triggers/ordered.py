@@ -8,7 +8,7 @@ from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from weir.model.service import Service
-from weir.runtime.holds import WAIT_SECONDS, Trial, order_from
+from weir.runtime.holds import WAIT_SECONDS, Instruction, Trial, instruction_in
 from weir.runtime.log import logger
 from weir.runtime.metrics import Way
 from weir.runtime.receiver.receiver import OrderedReceiver
@@ -26,15 +26,16 @@ def ordered_handler(service: Service) -> Handler:
         records = [SQSRecord(record) for record in records_from(event, "aws:sqs")]
         unfinished: set[str] = set()
         interrupted = False
-        for is_order, run in groupby(records, lambda each: bool(order_from(each.body))):
+        instructions = {e.message_id: found for e in records if (found := instruction_in(e.body))}
+        for instructed, run in groupby(records, lambda each: each.message_id in instructions):
             stopped = {
                 each.message_id for each in _with_the_rest_of_their_groups(records, unfinished)
             }
             due = [each for each in run if each.message_id not in stopped]
-            if not is_order:
+            if not instructed:
                 left = receiver.receive(map(message_of, due), context)
                 unfinished |= {each.message.ref for each in left}
-            elif refs := _obey(receiver, due, context):
+            elif refs := _obey(receiver, due, instructions, context):
                 unfinished, interrupted = unfinished | refs, True
         failed = _with_the_rest_of_their_groups(records, unfinished)
         # A long release takes several invocations, and an operator is waiting for it.
@@ -44,15 +45,21 @@ def ordered_handler(service: Service) -> Handler:
     return handler
 
 
-def _obey(receiver: OrderedReceiver, records: list[SQSRecord], context: LambdaContext) -> set[str]:
-    """Returns the first order of each group that must come again."""
+def _obey(
+    receiver: OrderedReceiver,
+    records: list[SQSRecord],
+    instructions: dict[str, Instruction],
+    context: LambdaContext,
+) -> set[str]:
+    """Returns the first instruction of each group that must come again."""
     unfinished: dict[str, str] = {}
     for record in records:
-        order, message = order_from(record.body), message_of(record)
-        assert order
+        instruction, message = instructions[record.message_id], message_of(record)
         # The operator has stopped waiting, and may have discarded its commands since.
-        lapsed = isinstance(order, Trial) and time.time() > message.sent_ms / 1000 + WAIT_SECONDS
-        if not (lapsed or message.group in unfinished or receiver.obey(order, context)):
+        lapsed = (
+            isinstance(instruction, Trial) and time.time() > message.sent_ms / 1000 + WAIT_SECONDS
+        )
+        if not (lapsed or message.group in unfinished or receiver.obey(instruction, context)):
             unfinished[message.group] = message.ref
     return set(unfinished.values())
 

@@ -13,9 +13,9 @@ from weir.model.service import Service
 from weir.model.webhooks import Hook
 from weir.runtime.aws import CLIENT_CONFIG, punctual
 from weir.runtime.deadline import Deadline
+from weir.runtime.deliveries import REDRIVE, WEBHOOK, Fate
 from weir.runtime.environment import Variable
 from weir.runtime.http.models import PROBLEM_TYPE, Problem
-from weir.runtime.kept import REDRIVE, WEBHOOK, Fate
 from weir.runtime.log import logger
 from weir.runtime.metrics import Metric
 from weir.runtime.receiver.report import emit

@@ -14,8 +14,7 @@ from weir.model.service import Service
 from weir.model.webhooks import Delivery
 from weir.runtime.aws import CLIENT_CONFIG, LONGEST_CALL_SECONDS, punctual
 from weir.runtime.deadline import Deadline
-from weir.runtime.environment import Variable
-from weir.runtime.kept import (
+from weir.runtime.deliveries import (
     DELIVERY_ATTRIBUTE,
     Fate,
     delivery_from,
@@ -23,6 +22,7 @@ from weir.runtime.kept import (
     kept_key,
     kept_object,
 )
+from weir.runtime.environment import Variable
 from weir.runtime.log import logger
 from weir.runtime.receiver.bucket import Bucket
 from weir.runtime.receiver.patience import PATIENCE_SECONDS, Interrupted, Patience
