@@ -1,7 +1,11 @@
 """A server that has another program on it, where Weir's user is no superuser and owns nothing."""
 
+import socket
+import ssl
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
+from unittest.mock import Mock
 
 import psycopg
 import pytest
@@ -127,6 +131,36 @@ def test_a_server_that_is_down_or_has_another_authority_is_named(postgres, monke
             deploy()
     finally:
         postgres.start()
+
+
+def test_a_deployment_waits_for_a_paused_server_to_wake(theirs, monkeypatch):
+    connect = psycopg.connect
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        detours = [{"port": silent.getsockname()[1]}, {}]
+        monkeypatch.setattr(psycopg, "connect", lambda **given: connect(**given | detours.pop(0)))
+        deploy()
+    assert theirs.execute(f'SELECT count(*) FROM "{SCHEMA}".receipts').fetchone() == (0,)
+
+
+@pytest.mark.parametrize(
+    ("failure", "attempts"), [(psycopg.errors.ConnectionTimeout, 45), (psycopg.OperationalError, 1)]
+)
+def test_only_silence_is_waited_out_and_for_ninety_seconds(
+    postgres, monkeypatch, failure, attempts
+):
+    monkeypatch.setattr(psycopg, "connect", connect := Mock(side_effect=failure))
+    monkeypatch.setattr("weir.runtime.triggers.migrate.monotonic", lambda: 2 * connect.call_count)
+    with pytest.raises(psycopg.OperationalError, match="cannot be reached"):
+        deploy()
+    assert connect.call_count == attempts
+
+
+def test_each_of_the_three_authorities_of_rds_is_trusted_in_every_region():
+    roots = ssl.create_default_context(cafile=AUTHORITIES).get_ca_certs()
+    names = [dict(pair for (pair,) in each["subject"])["commonName"].split() for each in roots]
+    regions = len({name[2] for name in names})
+    kinds = Counter(name[-2] for name in names)
+    assert kinds == dict.fromkeys(["RSA2048", "RSA4096", "ECC384"], regions)
 
 
 def test_a_grant_that_is_taken_away_is_named_and_no_command_is_lost(postgres, theirs):

@@ -5,9 +5,11 @@ failing to start and timing out therefore all fail the deployment, and none leav
 """
 
 from threading import Event, Thread
+from time import monotonic
 from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
+from psycopg.errors import ConnectionTimeout
 
 from weir.runtime.deadline import Deadline
 from weir.runtime.log import logger
@@ -15,6 +17,8 @@ from weir.runtime.stores.postgres.login import Login
 from weir.runtime.stores.postgres.roles import Role
 from weir.runtime.stores.postgres.schema import Access, migrate
 from weir.runtime.stores.postgres.session import Connection
+
+_WAKING_SECONDS = 90  # a paused Aurora Serverless cluster can take over 30
 
 
 @logger.inject_lambda_context
@@ -28,7 +32,7 @@ def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, str]:
         _, password = login.credentials(wanted["Secret"])
         # CloudFormation turns every number into a string.
         access[Role(role)] = Access(password, int(wanted["Connections"]))
-    with login.connect() as connection:
+    with _connect_patiently(login) as connection:
         # The server would go on after this function had timed out, and its locks would hold up
         # both the traffic and the deployment's rollback.
         ended, seconds = Event(), Deadline(context).seconds_left
@@ -45,6 +49,16 @@ def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, str]:
         finally:
             ended.set()
     return {"PhysicalResourceId": "schema"}
+
+
+def _connect_patiently(login: Login) -> Connection:
+    until = monotonic() + _WAKING_SECONDS
+    while True:
+        try:
+            return login.connect()
+        except ConnectionTimeout:
+            if monotonic() >= until:
+                raise
 
 
 def _cancel_after(seconds: float, connection: Connection, ended: Event) -> None:

@@ -114,7 +114,7 @@ def _connect(**given: Any) -> Connection:
         # A plan that was kept from when the tables were empty would scan them for good.
         return psycopg.connect(**wanted, autocommit=True, prepare_threshold=None)
     except psycopg.OperationalError as error:
-        raise psycopg.OperationalError(_explained(str(error), given)) from None
+        raise type(error)(_explained(str(error), given)) from None
 
 
 def _explained(error: str, given: dict[str, Any]) -> str:
