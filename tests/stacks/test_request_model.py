@@ -114,6 +114,45 @@ def test_a_domain_with_one_command_type_has_a_model_too():
     assert_agreement(service, request_model(command_schema(service)), base, VALUES)
 
 
+def rule_for(annotation):
+    class Label(Command, type="label"):
+        account: Ref[bank.Account]
+        pattern: annotation
+
+    def label(command: Label, account: bank.Account): ...
+
+    (variant,) = request_model(command_schema(service_of(label)))["oneOf"]
+    return variant["properties"]["pattern"]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *(r"^\w+$", r"^\d+$", r"^[\w-]+$", r"^\S+$", r"\bx", r"^\p{L}+$", r"^[[:alpha:]]+$"),
+        *(r"(?i)^abc$", r"^(?P<a>x)$", r"\Ax\z", r"\<x", r"^\x{41}$", r"^a++$", r"^a{1, 2}$"),
+        *(r"^.+$", r"^[^,]{1,3}$", r"^[^,]$", r"^[^,]?$", "^😀+$", "^[😀-😎]$"),
+        *(r"^[a-z&&b]$", r"^[a-z--b]$", r"^[a~~b]$", r"^[]a]$"),
+    ],
+)
+def test_a_pattern_that_api_gateway_would_read_differently_is_left_to_the_receiver(pattern):
+    assert rule_for(Annotated[str, Field(pattern=pattern)]) == {"type": "string"}
+    listed = rule_for(list[Annotated[str, Field(pattern=pattern)] | None])
+    assert listed["items"] == {"type": ["string", "null"]}
+
+
+@pytest.mark.parametrize(
+    "pattern", [r"^[ -~]{1,128}$", r"^(?:INV|CN)-[0-9]{4}(\.[a-z_-]+)?$", r"^[^\x00-\x1F,]*$"]
+)
+def test_a_plain_pattern_is_checked_by_api_gateway(pattern):
+    assert rule_for(Annotated[str, Field(pattern=pattern)])["pattern"] == pattern
+
+
+@pytest.mark.parametrize("extra", [{}, {"additionalProperties": False}])
+def test_a_pattern_for_keys_is_left_to_the_receiver(extra):
+    counts = dict[Annotated[str, Field(pattern=r"^\w+$", max_length=9)], int]
+    assert rule_for(Annotated[counts, Field(json_schema_extra=extra)]) == {"type": "object"}
+
+
 @pytest.mark.parametrize("keyword", ["$ref", "const", "default", "discriminator", "exclusiveM"])
 def test_the_model_holds_nothing_that_api_gateway_does_not_support(keyword):
     assert f'"{keyword}' not in json.dumps(request_model(command_schema(WITH_SPLIT)))

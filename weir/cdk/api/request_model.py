@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from weir.cdk.api.patterns import is_plain
 from weir.model.names import NAME_IN_WORDS, NAME_PATTERN
 from weir.model.parsing import TRACING_FIELDS
 from weir.model.wording import within_a_sentence
@@ -33,6 +34,8 @@ def _as_senders_write_it(rule: Any, *, top: bool = False) -> Any:
     if not isinstance(rule, dict):
         return rule
     result = {key: _as_senders_write_it(value) for key, value in rule.items()}
+    if isinstance(pattern := rule.get("pattern"), str) and not is_plain(pattern):
+        del result["pattern"]
     if top:
         result["properties"] = {name: {} for name in TRACING_FIELDS} | result["properties"]
     kinds = rule.get("type") if isinstance(rule.get("type"), list) else [rule.get("type")]
@@ -98,8 +101,9 @@ def _draft4(schema: Schema, definitions: Schema, within: tuple[str, ...]) -> Sch
         result["maximum"] = schema["exclusiveMaximum"] - step
     if "properties" in schema:
         result["properties"] = {name: convert(part) for name, part in schema["properties"].items()}
-    for key in ("items", "additionalProperties"):
-        if key in schema:
+    # Each speaks only of what its partner does not, and the partners are left out.
+    for key, partner in (("items", "prefixItems"), ("additionalProperties", "patternProperties")):
+        if key in schema and partner not in schema:
             result[key] = schema[key] if isinstance(schema[key], bool) else convert(schema[key])
     if branches := schema.get("anyOf") or schema.get("oneOf"):
         result |= _any_of([convert(branch) for branch in branches])
