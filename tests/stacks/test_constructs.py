@@ -157,6 +157,47 @@ def test_a_way_waits_for_the_migration_and_its_reads_get_their_connections(stack
     assert limits == {"weir_reader": 20, "weir_writer": 49}
 
 
+def waited_for_by(template, stack, construct):
+    resource = construct.node.default_child
+    return set(template["Resources"][stack.get_logical_id(resource)].get("DependsOn", []))
+
+
+def pollers_of(template, prefix):
+    found = {
+        id for id in resources(template, "Lambda::EventSourceMapping") if id.startswith(prefix)
+    }
+    assert found
+    return found
+
+
+def test_a_rolled_back_upgrade_cannot_take_accepted_commands_with_it(stack):
+    way = weir.QueueWay(stack, "In", weir.Backend(stack, "Orders", **ORDERS))
+    template = template_of(stack)
+
+    needed = pollers_of(template, "In") | set(resources(template, "Events::Rule"))
+    (snapshot,) = resources(template, "ApiGateway::Deployment").values()
+    assert needed <= set(snapshot["DependsOn"])
+    queue = template["Resources"][stack.get_logical_id(way.ordered_queue.node.default_child)]
+    assert queue["DeletionPolicy"] == "Retain"
+
+
+def test_the_webhooks_wait_for_the_function_that_decides_their_commands(stack, project):
+    with (project / "src/orders.py").open("a") as code:
+        code.write('\n@service.webhook("hub", scheme="github")\ndef hub(delivery): ...\n')
+    way = weir.QueueWay(stack, "In", weir.Backend(stack, "Orders", **ORDERS))
+    template = template_of(stack)
+    waited_for = waited_for_by(template, stack, way.webhooks.function)
+    assert pollers_of(template, "InOrdered") <= waited_for
+
+
+def test_no_function_can_write_an_event_before_the_relay_reads_the_stream(stack):
+    backend = weir.Backend(stack, "Seats", source="more", service="orders:service")
+    queue, direct = weir.QueueWay(stack, "In", backend), weir.DirectWay(stack, "Desk", backend)
+    template = template_of(stack)
+    for writer in (queue.function, queue.ordered_function, direct.function):
+        assert pollers_of(template, "SeatsEvents") <= waited_for_by(template, stack, writer)
+
+
 def test_props_may_come_from_other_constructs_and_ways_may_be_nested(cdk, stack):
     vpc = cdk.aws_ec2.Vpc(stack, "Vpc")
     backend = weir.Backend(stack, "Orders", **ORDERS)

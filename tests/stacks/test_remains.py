@@ -77,7 +77,7 @@ def test_a_wrong_name_or_region_is_not_taken_for_a_clean_account(report_on):
 
 
 @pytest.mark.parametrize("store", ["dynamodb", "postgres"])
-def test_a_failed_creation_keeps_only_what_its_rollback_could_not_delete(store):
+def test_a_failed_creation_keeps_only_what_its_rollback_could_not_safely_delete(store):
     everything = [
         it for each in templates(ledger=store).values() for it in each["Resources"].values()
     ]
@@ -96,7 +96,10 @@ def test_a_failed_creation_keeps_only_what_its_rollback_could_not_delete(store):
         },
     }
     for_the_regions_apis = {"ApiGateway::Account", "IAM::Role"}
-    assert kinds("Retain") == protected[store] | for_the_regions_apis
+    in_use_before_an_upgrade_ends = {"SQS::Queue"}
+    assert (
+        kinds("Retain") == protected[store] | for_the_regions_apis | in_use_before_an_upgrade_ends
+    )
     assert kinds("RetainExceptOnCreate") == {
         "SQS::Queue",
         "Kinesis::Stream",

@@ -165,6 +165,9 @@ class Backend(Construct):
             function.function.node.add_dependency(self._migration.schema)
         if self.table:
             connect_to_table(function, self.table, writes=writes, lists_entries=lists_entries)
+            if writes and self.relay and self.relay.poller:
+                # If the relay failed after a first event, the rollback would turn the stream off.
+                function.function.node.add_dependency(self.relay.poller)
 
     def failure_bucket_name(self, user: Construct) -> str:
         """By hand across stacks: a finding of cdk-nag's quotes it before the CDK would make it."""

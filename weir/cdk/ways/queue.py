@@ -1,6 +1,6 @@
 """Poll: API Gateway to SQS to Lambda, through a FIFO queue or a standard one."""
 
-from aws_cdk import Duration
+from aws_cdk import Duration, RemovalPolicy
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
@@ -80,6 +80,9 @@ class QueueWay(BaseWay):
             visibility_seconds=settings.ordered_visibility_seconds,
             fifo=True,
         )
+        if not settings.disposable:
+            # An upgrade can add it to an API that is in use, and then be rolled back.
+            self.ordered_queue.apply_removal_policy(RemovalPolicy.RETAIN)
         acknowledge(
             self.ordered_queue,
             "SQS3",
@@ -104,6 +107,13 @@ class QueueWay(BaseWay):
             reader=self.reader.function,
             access_logs=access_logs,
         ).rest_api
+        # Nothing is accepted until whatever must take it from the queue is there, and up to date.
+        assert self.api.latest_deployment
+        self.api.latest_deployment.node.add_dependency(
+            self.consumer, self.ordered_consumer, self.rescuer
+        )
+        if self.webhooks:
+            self.webhooks.function.node.add_dependency(self.ordered_consumer)
 
         self._output(Output.API_URL, self.api.url)
         self._output(Output.QUEUE_URL, self.queue.queue_url)
