@@ -40,6 +40,7 @@ FOLLOWING = {
 }
 
 
+READING_METRICS = {("cloudwatch:GetMetricData", "*")}
 HOLDING = {("s3:PutObject", f"{BUCKET}/held/*")}
 RELEASING = {
     *((f"s3:{verb}Object", f"{BUCKET}/held/*") for verb in ("Put", "Get", "Delete")),
@@ -100,7 +101,11 @@ def rights(template, role_arn):
         (Part.TOPIC, "topic", WRITING | DESTINATION | parking("topic")),
         (Part.STREAM, "stream", WRITING | DESTINATION | FOLLOWING | HOLDING | parking("stream")),
         (Part.DIRECT, "direct", WRITING | DESTINATION),
-        (Part.QUEUE, "rescue", rescuing("queue", "Queue", "OrderedQueue", "DeadLetterQueue")),
+        (
+            Part.QUEUE,
+            "rescue",
+            rescuing("queue", "Queue", "OrderedQueue", "DeadLetterQueue") | READING_METRICS,
+        ),
         (Part.TOPIC, "rescue", rescuing("topic", "TopicDeadLetterQueue")),
     ],
 )

@@ -125,7 +125,7 @@ def test_every_queue_has_a_rescue_that_needs_no_store_network_or_reservation(sto
             (rescue,) = (each for each in found if "rescue" in each["Handler"])
             variables = rescue["Environment"]["Variables"]
             _, parts = variables["WEIR_WATCHED_QUEUES"]["Fn::Join"]
-            assert {part["Ref"] for part in parts if isinstance(part, dict)} == set(queues)
+            assert {part["Ref"] for part in parts if isinstance(part, dict)} >= set(queues)
             assert not {"VpcConfig", "ReservedConcurrentExecutions"} & set(rescue)
             assert "WEIR_STORE" not in variables
 

@@ -3,11 +3,15 @@
 import json
 import time
 
+import pytest
+
 from tests.cli.failing import listed
 from tests.cli.running import weir
-from tests.cloud.clock import DAY, MINUTE
+from tests.cloud.clock import DAY, HOUR, MINUTE
 from tests.cloud.reading import parked, queued
+from tests.cloud.resources import client
 from tests.cloud.sending import deposit, send, withdraw
+from tests.cloud.stacks import name_in
 from tests.cloud.trouble import deny, die_before, on
 from tests.monitoring.watching import firing
 from weir.cdk.names import Output
@@ -85,3 +89,67 @@ def test_a_queue_that_was_empty_yesterday_is_not_held_up_by_a_look(cloud):
 
     assert run.error is None
     assert "ReceiveMessage" not in {call.operation for call in run.calls}
+
+
+HEALTHY = {
+    "ApproximateAgeOfOldestMessage": 2,
+    "ApproximateNumberOfMessagesVisible": 40,
+    "NumberOfMessagesDeleted": 9000,
+    "Errors": 0,
+    "Applied": 9000,
+}
+
+
+def after_an_hour_of(cloud, metrics):
+    """A message of twelve days, which only a look can find."""
+    send(cloud, "ordered", deposit("old"))
+    time.sleep(12 * DAY)
+    queue = "AWS/SQS", {"QueueName": name_in(cloud.outputs[Output.ORDERED_QUEUE_URL])}
+    function = "AWS/Lambda", {"FunctionName": cloud.outputs[Output.ORDERED_FUNCTION_NAME]}
+    own = "Weir", {"service": "Weir", "way": "queue"}
+    sources = dict.fromkeys(["Errors", "Throttles"], function)
+    sources |= dict.fromkeys(["Applied", "Unfinished", "StillHeld"], own)
+    for name, value in metrics.items():
+        namespace, dimensions = sources.get(name, queue)
+        pairs = [{"Name": key, "Value": each} for key, each in dimensions.items()]
+        if value is not None:
+            point = {"MetricName": name, "Dimensions": pairs, "Value": value}
+            client("cloudwatch").put_metric_data(Namespace=namespace, MetricData=[point])
+    time.sleep(30 * MINUTE)
+
+
+def test_a_busy_queue_that_is_healthy_is_not_held_up_and_is_judged_afresh_each_day(cloud):
+    after_an_hour_of(cloud, HEALTHY)
+    for _ in range(2):  # the second is past the hour
+        run = cloud.functions[RESCUE].invoke({})
+        assert run.error is None
+        assert "ReceiveMessage" not in {call.operation for call in run.calls}
+        time.sleep(HOUR)
+
+    time.sleep(DAY - 2 * HOUR)
+    cloud.functions[RESCUE].invoke({})
+    assert rescued(cloud) == ["old"]
+
+
+@pytest.mark.parametrize(
+    "doubt",
+    [
+        {"ApproximateAgeOfOldestMessage": HOUR},
+        {"ApproximateNumberOfMessagesVisible": 9001},
+        {"ApproximateNumberOfMessagesVisible": 0, "NumberOfMessagesDeleted": 0},
+        *({name: 1} for name in ("Errors", "Throttles", "Unfinished", "StillHeld")),
+        *({name: None} for name in HEALTHY),
+    ],
+    ids=str,
+)
+def test_any_sign_of_trouble_or_missing_metric_brings_a_look(cloud, doubt):
+    after_an_hour_of(cloud, HEALTHY | doubt)
+    assert cloud.functions[RESCUE].invoke({}).error is None
+    assert rescued(cloud) == ["old"]
+
+
+def test_metrics_that_cannot_be_read_bring_a_look(cloud):
+    after_an_hour_of(cloud, HEALTHY)
+    with cloud.wire.intercept(on("monitoring", deny)):
+        assert cloud.functions[RESCUE].invoke({}).error is None
+    assert rescued(cloud) == ["old"]

@@ -46,8 +46,8 @@ class WeirFunction(Construct):
         acknowledge(
             self.role,
             "IAM5[Resource::*]",
-            "X-Ray's write actions take no resource, and Lambda wants a VPC's on every resource. "
-            "An adopted secret's key is bound by a condition.",
+            "Writing traces and reading metrics take no resource, and Lambda wants a VPC's actions "
+            "on every resource. An adopted secret's key is bound by a condition.",
         )
 
         self.function = lambda_.Function(

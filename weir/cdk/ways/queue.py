@@ -159,4 +159,5 @@ class QueueWay(BaseWay):
             self.ordered_queue,
             wait_seconds=wait,
             reason=f"rescued from the ordered queue: its group had waited {wait // 86400} days",
+            consumer=self.ordered_function.function_name,
         )

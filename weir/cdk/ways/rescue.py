@@ -35,8 +35,12 @@ class RescueFunction(BucketFunction):
         # A sooner retry would find the messages still hidden, and take the day's look for done.
         run_every(self, self.function, _EVERY)
 
-    def watch(self, queue: sqs.IQueue, *, wait_seconds: int, reason: str) -> None:
-        self._watched.append(Watched(queue.queue_url, wait_seconds, reason))
+    def watch(
+        self, queue: sqs.IQueue, *, wait_seconds: int, reason: str, consumer: str = ""
+    ) -> None:
+        self._watched.append(Watched(queue.queue_url, wait_seconds, reason, consumer))
+        if consumer:
+            self.allow(["cloudwatch:GetMetricData"], "*")
         self.set(
             Variable.WATCHED_QUEUES, Stack.of(self).to_json_string(list(map(list, self._watched)))
         )

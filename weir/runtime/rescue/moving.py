@@ -18,6 +18,7 @@ from weir.runtime.log import logger
 from weir.runtime.message import Message, sqs_ref
 from weir.runtime.metrics import NAMESPACE, WAY_DIMENSION, Metric, Way
 from weir.runtime.parked import HELD_PREFIX, rescued_object, rescued_prefix
+from weir.runtime.rescue.health import plainly_healthy
 from weir.runtime.rescue.watched import LOOK_EVERY_SECONDS, LOOKED_TAG, Watched
 
 _CONFIG = CLIENT_CONFIG.merge(
@@ -78,8 +79,10 @@ class Rescue:
                 self._note(queue, today)
         elif not self._has(queue, _VISIBLE, _HIDDEN):
             self._note(queue, today)
-        # A look holds up the groups that it receives, so a queue that is ever empty gets none.
-        elif looked != yesterday and self._move_old_groups(queue, deadline):
+        # A look holds up the groups that it receives, so an idle or healthy queue gets none.
+        elif looked != yesterday and (
+            plainly_healthy(queue) or self._move_old_groups(queue, deadline)
+        ):
             self._note(queue, yesterday)  # which leaves tomorrow's look due
 
     def report(self) -> None:

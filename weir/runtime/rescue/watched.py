@@ -15,6 +15,7 @@ class Watched(NamedTuple):
     url: str
     wait_seconds: int  # from when a message was first sent until it is moved
     reason: str
+    consumer: str = ""  # the name of an ordered queue's function
 
     @property
     def ordered(self) -> bool:
