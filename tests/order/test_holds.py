@@ -60,6 +60,20 @@ def test_a_redrive_changes_nothing_before_the_fix_and_keeps_the_order_after(
     assert (ledger.applied(), listed(weir)) == (["c1", "c2", "c3", "c4", "c5"], [])
 
 
+def test_a_redrive_leaves_it_to_the_function_to_read_what_waits(weir, cloud, ledger, bug):
+    hold_a1(cloud, "ordered")
+    bug.clear()
+    read = []
+
+    def noting(get_object, **request):
+        read.append(request["Key"])
+        return get_object(**request)
+
+    weir.replace("s3", "get_object", noting)
+    assert weir("failures redrive").code == 0
+    assert (len(read), ledger.applied("a1")) == (1, ["c1", "c2", "c3", "c4"])
+
+
 @ordered_ways
 def test_discarding_the_culprit_frees_the_rest(weir, cloud, ledger, bug, way):
     hold_a1(cloud, way)

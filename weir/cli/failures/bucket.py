@@ -10,7 +10,7 @@ from weir.cdk.names import Output
 from weir.cli.deployment import CALLS_AT_ONCE, Deployment
 from weir.cli.errors import WeirError
 from weir.cli.failures import objects as stored
-from weir.cli.failures.failure import Failure, failure_id
+from weir.cli.failures.failure import Failure, failure_id, hold_in
 from weir.cli.failures.selection import FailureWay, Selection
 from weir.cli.retrying import persist
 from weir.runtime.deliveries import KEPT_PREFIX
@@ -55,6 +55,17 @@ class Bucket:
             for start in range(0, len(objects), CALLS_AT_ONCE):
                 reads = [partial(self._get, o) for o in objects[start : start + CALLS_AT_ONCE]]
                 yield from filter(None, pool.map(persist, reads))
+
+    def skim(self, objects: list[Listed]) -> Iterator[Failure]:
+        """As `read`, but what waits behind the first of a hold is known only by its key."""
+        holds: set[str | None] = set()
+        wanted, behind = list[Listed](), list[Listed]()
+        for each in objects:
+            hold = hold_in(each["Key"])
+            (behind if hold and hold in holds else wanted).append(each)
+            holds.add(hold)
+        yield from self.read(wanted)
+        yield from (stored.unread(each["Key"], time_of(each)) for each in behind)
 
     def remove(self, keys: Sequence[str]) -> None:
         for start in range(0, len(keys), _KEYS_PER_DELETE):

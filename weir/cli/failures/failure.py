@@ -12,6 +12,7 @@ from weir.model.parsing import parse_command
 from weir.model.service import Service
 from weir.runtime.message import Message
 from weir.runtime.opening import open_message
+from weir.runtime.parked import HELD_PREFIX
 
 
 class Place(StrEnum):
@@ -38,7 +39,7 @@ class Failure:
 
     @property
     def hold(self) -> str | None:
-        return self.source.split("/")[1] if self.place is Place.HELD else None
+        return hold_in(self.source) if self.place is Place.HELD else None
 
     @property
     def id(self) -> str:
@@ -47,6 +48,10 @@ class Failure:
 
 def failure_id(source: str) -> str:
     return hashlib.sha256(source.encode()).hexdigest()[:16]
+
+
+def hold_in(key: str) -> str | None:
+    return key.split("/")[1] if key.startswith(HELD_PREFIX) and key.count("/") > 1 else None
 
 
 def opened(message: Message) -> list[Message]:

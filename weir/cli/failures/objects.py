@@ -7,12 +7,12 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from weir.cli.failures.failure import Failure, Place, opened
+from weir.cli.failures.failure import Failure, Place, hold_in, opened
 from weir.cli.failures.selection import FailureWay
 from weir.runtime.deliveries import KEPT_PREFIX, delivery_from
 from weir.runtime.message import Message
 from weir.runtime.metrics import Way
-from weir.runtime.parked import HELD_PREFIX, PARKED_PREFIX, undecided_prefix, way_and_reason
+from weir.runtime.parked import PARKED_PREFIX, undecided_prefix, way_and_reason
 from weir.runtime.receiver.outcomes import CANNOT_BE_DECIDED, ID_REUSED
 from weir.runtime.stores.dynamodb.stream import emitted_in
 
@@ -28,7 +28,7 @@ def from_object(key: str, at: datetime, body: bytes, metadata: dict[str, str]) -
             )
         if key.startswith(PARKED_PREFIX):
             return _from_parking(key, at, body, metadata)
-        if key.startswith(HELD_PREFIX) and key.count("/") > 1:
+        if hold_in(key):
             way, reason = way_and_reason(metadata)
             return Failure(key, FailureWay(way), Place.HELD, at, reason, [Message(key, body)])
         record = json.loads(body)
@@ -44,6 +44,10 @@ def from_object(key: str, at: datetime, body: bytes, metadata: dict[str, str]) -
 def stray(key: str, at: datetime, body: bytes, reason: str) -> Failure:
     message = Message(key, body, damage=reason)
     return Failure(key, FailureWay.UNKNOWN, Place.STRAY, at, reason, [message])
+
+
+def unread(key: str, at: datetime) -> Failure:
+    return Failure(key, FailureWay.UNKNOWN, Place.HELD, at, "", [Message(key, b"")])
 
 
 def _from_parking(key: str, at: datetime, body: bytes, metadata: dict[str, str]) -> Failure:

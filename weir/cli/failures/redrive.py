@@ -116,17 +116,18 @@ def _release(
 ) -> Iterator[Redriven]:
     """The function reads these from the bucket itself, and deletes each once it is decided."""
     holds = release(deployment, {hold: group_of(deployment, run[0]) for hold, run in held.items()})
-    left = {each["Key"] for each in survey.bucket.objects(EVERYTHING, HELD_PREFIX)}
+    left = {each["Key"]: each for each in survey.bucket.objects(EVERYTHING, HELD_PREFIX)}
     forgotten = []
     for name, run in held.items():
         for failure in run:
             if failure.source not in left:
                 yield Redriven(failure, [Triaged(failure.messages[0], released=True)])
             elif name in holds and not holds[name].active:
-                forgotten.append(failure)  # it never took a number, or a restore lost its hold
+                # It never took a number, or a restore lost its hold.
+                forgotten.append(left[failure.source])
             else:
                 yield Redriven(failure, [], undecided=True)
-    yield from _resend(deployment, survey, forgotten)
+    yield from _resend(deployment, survey, survey.bucket.read(forgotten))
 
 
 def _missing(outcomes: Iterable[Redriven]) -> list[Outgoing]:

@@ -32,7 +32,7 @@ def redrive_failures(options: Options, selection: Selection) -> bool:
     with _surveyed(deployment, selection, hide=True) as survey:
         if survey.hidden:  # sent now, a key's later commands could overtake those
             return _all_seen(survey)
-        failures = _gone_through(survey, selection, "Redriving")
+        failures = _gone_through(survey, selection, "Redriving", skim=True)
         for outcome in redrive(deployment, survey, failures):
             if isinstance(outcome, Published):
                 counts.update(["unpublished"] if outcome.problem else ["redriven", "published"])
@@ -153,10 +153,12 @@ def _surveyed(deployment: Deployment, selection: Selection, hide: bool = False) 
         yield survey
 
 
-def _gone_through(survey: Survey, selection: Selection, doing: str) -> Iterator[Failure]:
+def _gone_through(
+    survey: Survey, selection: Selection, doing: str, *, skim: bool = False
+) -> Iterator[Failure]:
     if selection.ids and (unknown := selection.ids - {failure.id for failure in survey}):
         raise WeirError(f"No such failure: {', '.join(sorted(unknown))}. See `weir failures list`.")
-    return tracked(survey, doing, survey.total)
+    return tracked(survey.skimmed() if skim else survey, doing, survey.total)
 
 
 def _all_seen(survey: Survey) -> bool:

@@ -53,8 +53,14 @@ class Survey:
 
     def __iter__(self) -> Iterator[Failure]:
         """Oldest first, and then the stream's in its own order."""
-        letters = sorted(self._letters, key=_turn)
-        found = merge(self.bucket.read(self._objects), letters, key=_turn)
+        return self._merged(self.bucket.read(self._objects))
+
+    def skimmed(self) -> Iterator[Failure]:
+        """For a redrive, which leaves it to the function to read what is held."""
+        return iter(self) if self._selection.way else self._merged(self.bucket.skim(self._objects))
+
+    def _merged(self, objects: Iterator[Failure]) -> Iterator[Failure]:
+        found = merge(objects, sorted(self._letters, key=_turn), key=_turn)
         return (failure for failure in found if self._selection.has_way(failure.way))
 
     @property
