@@ -101,9 +101,9 @@ Errors are RFC 9457 problem details. **On a 429, any 5xx or no answer, resend wi
 That includes the load balancer's own 502, which is how it reports a throttled function. Its answer
 to a repeat has the first one's status and body, and the header `Idempotent-Replayed: true`.
 
-API Gateway's 202 means that SQS has the message. An id reused with other content, or a body over
-the size limit, is found only later, and is [parked](failures.md). Its 400 cannot say which rule
-was broken.
+API Gateway's 202 means that SQS has the message. A reused id, an oversized body, or what only
+Pydantic can check, such as a Unicode `pattern`, is found later and [parked](failures.md). Its 400
+cannot say which rule was broken.
 
 ## Direct invocation
 

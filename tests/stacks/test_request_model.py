@@ -1,12 +1,13 @@
 """API Gateway's model must pass every command, and should stop whatever is not one."""
 
 import json
+import re
 from http import HTTPStatus
 from typing import Annotated, Literal
 
 import pytest
 from jsonschema import Draft4Validator
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StringConstraints
 
 from tests.services import bank
 from tests.synthesis import properties, templates
@@ -145,6 +146,17 @@ def test_a_pattern_that_api_gateway_would_read_differently_is_left_to_the_receiv
 )
 def test_a_plain_pattern_is_checked_by_api_gateway(pattern):
     assert rule_for(Annotated[str, Field(pattern=pattern)])["pattern"] == pattern
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        Field(pattern=re.compile("^abc$", re.IGNORECASE)),
+        StringConstraints(strip_whitespace=True, pattern="^abc$", max_length=3),
+    ],
+)
+def test_a_rule_with_a_flag_that_the_schema_would_lose_is_left_to_the_receiver(rule):
+    assert rule_for(Annotated[str, rule]) == {"type": "string"}
 
 
 @pytest.mark.parametrize("extra", [{}, {"additionalProperties": False}])
