@@ -17,7 +17,7 @@ class BackendStack(WeirStack):
     """Weir: the store, and the bucket for messages that failed."""
 
     def __init__(self, app: Construct, settings: Settings, env: Environment | None) -> None:
-        super().__init__(app, Part.LEDGER, settings, env)
+        super().__init__(app, Part.STORE, settings, env)
         self.backend = backend = Backend(
             self,
             IN_PLACE,
@@ -25,7 +25,7 @@ class BackendStack(WeirStack):
             source=Path(__file__).parents[1] / "lambdas",
             service="lambdas.service:service",
             handlers="lambdas.handlers",
-            store=settings.ledger,
+            store=settings.store,
             database=_existing_database(settings),
             table_name=settings.table_name,
             table_stream_arn=settings.table_stream_arn,

@@ -31,7 +31,7 @@ def test_an_edge_name_changes_the_names_that_regions_share_and_no_others():
     assert "Weir-EdgeFunction" not in json.dumps(list(second.values()))
     assert edge["Outputs"]["EdgeName"]["Value"] == "Second"
     assert edge["Resources"].keys() == first[Part.EDGE]["Resources"].keys()
-    assert second[Part.LEDGER] == first[Part.LEDGER]
+    assert second[Part.STORE] == first[Part.STORE]
 
 
 @pytest.fixture

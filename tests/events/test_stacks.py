@@ -38,16 +38,16 @@ def note(command: Note): ...
 @pytest.mark.parametrize("store", STORES)
 def test_cfn_lint_and_cdk_nag_find_nothing(store):
     found = templates(**STORES[store])
-    assert "EventBusName" in found[Part.LEDGER]["Outputs"]
-    assert lint_findings(found[Part.LEDGER], found[Part.MONITORING]) == []
+    assert "EventBusName" in found[Part.STORE]["Outputs"]
+    assert lint_findings(found[Part.STORE], found[Part.MONITORING]) == []
     assert nag_findings(**STORES[store]) == []
 
 
 @pytest.mark.parametrize("store", ["table", "instance"])
 def test_a_first_event_adds_the_relay_and_changes_nothing_that_holds_data(store, use_service):
-    after = templates(**STORES[store])[Part.LEDGER]["Resources"]
+    after = templates(**STORES[store])[Part.STORE]["Resources"]
     use_service(bank)
-    before = templates(**STORES[store])[Part.LEDGER]["Resources"]
+    before = templates(**STORES[store])[Part.STORE]["Resources"]
 
     assert "vents" not in json.dumps(before).replace("PutLogEvents", "")
     assert all("Events" in id for id in after.keys() - before.keys())
@@ -80,14 +80,14 @@ def test_a_set_up_that_would_lose_events_or_pass_the_budget_is_refused(settings,
 
 
 def test_the_relay_reads_an_adopted_tables_stream_from_its_start():
-    stack = templates(**STORES["adopted table"])[Part.LEDGER]
+    stack = templates(**STORES["adopted table"])[Part.STORE]
     poller = properties(stack, "Lambda::EventSourceMapping")
     assert (poller["EventSourceArn"], poller["StartingPosition"]) == (STREAM, "TRIM_HORIZON")
 
 
 @pytest.mark.parametrize("store", ["instance", "adopted server"])
 def test_the_relay_runs_alone_in_the_vpc_with_a_route_to_the_bus(store):
-    stack = templates(**STORES[store])[Part.LEDGER]
+    stack = templates(**STORES[store])[Part.STORE]
     functions = (each["Properties"] for each in resources(stack, "Lambda::Function").values())
     [relay] = [each for each in functions if each.get("FunctionName") == "Weir-relay"]
 

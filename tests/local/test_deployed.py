@@ -126,7 +126,7 @@ def test_the_checkouts_own_app_and_settings_are_what_is_deployed(deployment, che
     function = deployment.output(Output.QUEUE_FUNCTION_NAME)
     reserved = deployment.client("lambda").get_function_concurrency(FunctionName=function)
     assert (checkout / "ran").exists()
-    assert deployment.stacks[Part.LEDGER]["StackName"] == "Mine-Ledger"
+    assert deployment.stacks[Part.STORE]["StackName"] == "Mine-Ledger"
     assert reserved["ReservedConcurrentExecutions"] == 3
 
 

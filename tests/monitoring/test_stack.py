@@ -113,5 +113,5 @@ def test_a_way_that_is_dropped_leaves_no_alarm_widget_or_reference_behind():
 
 def test_no_way_exports_anything_that_could_block_a_redeploy_without_it():
     found = templates(**EVERYTHING)
-    assert {part for part in found if '"Export"' in json.dumps(found[part])} <= {Part.LEDGER}
+    assert {part for part in found if '"Export"' in json.dumps(found[part])} <= {Part.STORE}
     assert "Fn::ImportValue" not in json.dumps(found[Part.MONITORING])

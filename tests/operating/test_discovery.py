@@ -76,7 +76,7 @@ def test_a_back_end_is_found_by_its_name_with_its_ways_in_any_stack(find):
     ways = stack("Dev-Ways", outputs_of("Dev-Shop", "Seats", QueueUrl="url"))
     seats = find("Seats", DEV, PROD, ways, stack("Seats-Queue", []))
     assert (bucket(seats), seats.output(Output.QUEUE_URL)) == ("Dev-Shop-Seats", "url")
-    assert seats.stacks == {Part.LEDGER: DEV, Part.QUEUE: ways}
+    assert seats.stacks == {Part.STORE: DEV, Part.QUEUE: ways}
 
 
 def test_a_name_that_two_stages_share_is_never_guessed(find):

@@ -59,9 +59,9 @@ def test_settings_adopt_a_server_and_change_nothing_that_exists():
         "AWS::EC2::SecurityGroupEgress",
         "AWS::EC2::VPCEndpoint",
     }
-    assert "sg-0123abcd" not in json.dumps(resources(made[Part.LEDGER], "EC2::SecurityGroupEgress"))
+    assert "sg-0123abcd" not in json.dumps(resources(made[Part.STORE], "EC2::SecurityGroupEgress"))
     endpoints = [
-        it["Properties"] for it in resources(made[Part.LEDGER], "EC2::VPCEndpoint").values()
+        it["Properties"] for it in resources(made[Part.STORE], "EC2::VPCEndpoint").values()
     ]
     kinds = [(each["VpcEndpointType"], each["PrivateDnsEnabled"]) for each in endpoints]
     assert kinds == [("Interface", False)] * 3
@@ -81,7 +81,7 @@ def test_settings_adopt_a_server_and_change_nothing_that_exists():
 
 
 def test_a_deployment_can_leave_its_instance_but_not_an_adopted_server():
-    own, adopted = (templates(**each)[Part.LEDGER] for each in ({"ledger": "postgres"}, ADOPTED))
+    own, adopted = (templates(**each)[Part.STORE] for each in ({"ledger": "postgres"}, ADOPTED))
 
     def accepts(template, first):
         [rule] = template["Rules"]["SameLedger"]["Assertions"]
@@ -114,7 +114,7 @@ def test_settings_that_cannot_work_are_refused(change, sentence):
 
 @pytest.mark.parametrize("settings", [ADOPTED, {"ledger": "postgres"}], ids=["adopted", "own"])
 def test_the_plan_prices_the_endpoints_and_the_instance_that_are_deployed(settings):
-    made, costs = templates(**settings)[Part.LEDGER], idle_costs(checked(settings))
+    made, costs = templates(**settings)[Part.STORE], idle_costs(checked(settings))
     endpoints = resources(made, "EC2::VPCEndpoint").values()
     interfaces = sum(len(each["Properties"].get("SubnetIds", [])) for each in endpoints)
 

@@ -30,7 +30,7 @@ OTHER = USUAL | {
 
 
 def ledger(settings=USUAL):
-    return templates(**settings)[Part.LEDGER]
+    return templates(**settings)[Part.STORE]
 
 
 def functions(settings=USUAL):

@@ -158,7 +158,7 @@ def test_a_name_that_a_live_stack_has_taken_since_is_not_offered_for_deletion(mo
 
 def test_cloudformation_refuses_a_new_store_beside_a_kept_one(emulator, cloudformation, report_on):  # noqa: F811
     def create(**settings):
-        template = templates(name="Six", ways="queue", **settings)[Part.LEDGER]
+        template = templates(name="Six", ways="queue", **settings)[Part.STORE]
         del template["Parameters"]["BootstrapVersion"], template["Rules"]["CheckBootstrapVersion"]
         cloudformation.create_stack(StackName="Six-Ledger", TemplateBody=json.dumps(template))
         wait(cloudformation, "stack_create_complete", "Six-Ledger")

@@ -58,12 +58,12 @@ def test_whatever_holds_commands_outlives_its_stack_unless_disposable(settings, 
     found = everywhere(HOLDS_COMMANDS, **settings).values()
     assert {it["DeletionPolicy"].removesuffix("ExceptOnCreate") for it in found} == {policy}
     assert {it["UpdateReplacePolicy"] for it in found} == {policy}
-    table = properties(templates(**settings)[Part.LEDGER], "DynamoDB::Table")
+    table = properties(templates(**settings)[Part.STORE], "DynamoDB::Table")
     assert table["DeletionProtectionEnabled"] == (policy == "Retain")
 
 
 def test_nothing_in_the_table_or_the_bucket_expires():
-    template = templates()[Part.LEDGER]
+    template = templates()[Part.STORE]
     table = properties(template, "DynamoDB::Table")
     assert "TimeToLiveSpecification" not in table
     assert table["PointInTimeRecoverySpecification"]["PointInTimeRecoveryEnabled"]
@@ -87,7 +87,7 @@ def test_no_export_but_the_kind_of_store_can_block_a_later_deployment(variant):
 
 
 def test_a_way_that_is_left_out_has_no_stack():
-    assert set(templates(**BORROWING)) - {Part.MONITORING} == {Part.LEDGER, Part.QUEUE, Part.ALB}
+    assert set(templates(**BORROWING)) - {Part.MONITORING} == {Part.STORE, Part.QUEUE, Part.ALB}
 
 
 def test_a_second_copy_refers_only_to_its_own_stacks():

@@ -82,7 +82,7 @@ class Backend(Construct):
         super().__init__(scope, id)
         code = Source.at(source, service)
         self.service = code.load()
-        store = store or ("postgres" if database else DEFAULTS.ledger)
+        store = store or ("postgres" if database else DEFAULTS.store)
         server = Server(database) if database else None
         self.shared = shared = Shared(
             naming(outermost(self).stack_name, name or id),
@@ -154,7 +154,7 @@ class Backend(Construct):
 
     def connect(self, function: WeirFunction, *, writes: bool, lists_entries: bool) -> None:
         """Tell a function where the store is, and allow just the calls that the store makes."""
-        kind: str = self.shared.settings.ledger
+        kind: str = self.shared.settings.store
         if apart(self, function):
             kind = Fn.import_value(self.shared.naming.store_export)
         function.set(Variable.STORE, kind)
@@ -180,7 +180,7 @@ class Backend(Construct):
         settings, worded = self.shared.settings, self.shared.naming.worded
         if not self.service.needs_postgres or settings.database_host:
             return
-        if settings.ledger != "postgres":
+        if settings.store != "postgres":
             raise SynthesisError(
                 f"{self.node.path}: {self.shared.address} has SQL functions, which DynamoDB cannot "
                 + worded("run: set weir:database_host to the PostgreSQL that has their tables.")

@@ -26,7 +26,7 @@ def marker_of(deployment: str) -> str:
 class Part(StrEnum):
     """A construct. In the reference app, each has a stack of this name."""
 
-    LEDGER = "Ledger"
+    STORE = "Ledger"  # a deployed stack cannot be renamed
     QUEUE = "Queue"
     ALB = "Alb"
     TOPIC = "Topic"
@@ -75,7 +75,7 @@ class Output(StrEnum):
 
 # An output that each part always has.
 MARKS = {
-    Part.LEDGER: Output.FAILURE_BUCKET_NAME,
+    Part.STORE: Output.FAILURE_BUCKET_NAME,
     Part.QUEUE: Output.QUEUE_URL,
     Part.ALB: Output.ALB_URL,
     Part.TOPIC: Output.TOPIC_ARN,

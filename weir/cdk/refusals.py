@@ -87,11 +87,11 @@ def _conflicts(settings: Settings) -> Iterator[str]:
             f"{_MOST_WITHOUT_WINDOW} only with a batching window: "
             "set weir:queue_batch_window_seconds to 1 or more."
         )
-    if settings.table_name and settings.ledger != "dynamodb":
+    if settings.table_name and settings.store != "dynamodb":
         yield "weir:table_name names a DynamoDB table: remove it, or set weir:ledger to dynamodb."
     yield from _stream_conflicts(settings)
     yield from _adoption_conflicts(settings)
-    if settings.ledger == "postgres":
+    if settings.store == "postgres":
         yield from _budget_conflicts(settings)
     yield from _edge_conflicts(settings)
     yield from _alb_conflicts(settings)
@@ -114,7 +114,7 @@ def _adoption_conflicts(settings: Settings) -> Iterator[str]:
             if getattr(settings, key) != getattr(DEFAULTS, key):
                 yield f"{PREFIX}{key} works only with weir:database_host: set both, or neither."
         return
-    if settings.ledger != "postgres":
+    if settings.store != "postgres":
         yield "weir:database_host names a PostgreSQL server: remove it, or weir:ledger."
     needed = (f"database_{each}" for each in _NEEDED_TO_ADOPT)
     if missing := [PREFIX + key for key in needed if not getattr(settings, key)]:

@@ -31,7 +31,7 @@ class Relay(Construct):
         self.bus = events.EventBus(self, "Bus", event_bus_name=shared.naming.label + BUS_SUFFIX)
         self.publisher = publisher = BucketFunction(self, RELAY, shared, failure_bucket)
         self.poller: lambda_.CfnEventSourceMapping | None = None
-        publisher.set(Variable.STORE, shared.settings.ledger)
+        publisher.set(Variable.STORE, shared.settings.store)
         publisher.set(Variable.EVENT_BUS, self.bus.event_bus_name)
         publisher.allow(["events:PutEvents", "events:DescribeEventBus"], self.bus.event_bus_arn)
         shared.output(scope, Output.EVENT_BUS_NAME, self.bus.event_bus_name)

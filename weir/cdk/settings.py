@@ -1,7 +1,7 @@
 """The limits that follow from what users choose. Imports nothing from the CDK."""
 
 from math import ceil
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from pydantic.json_schema import SkipJsonSchema
 
@@ -46,12 +46,16 @@ class Settings(Choices, frozen=True):
     event_age_seconds: ClassVar[int] = 6 * _HOUR  # the longest that Lambda keeps a throttled event
 
     @property
+    def store(self) -> Literal["dynamodb", "postgres"]:
+        return self.ledger
+
+    @property
     def has_own_instance(self) -> bool:
-        return self.ledger == "postgres" and not self.database_host
+        return self.store == "postgres" and not self.database_host
 
     @property
     def has_outbox(self) -> bool:
-        return self.has_events and self.ledger == "postgres"
+        return self.has_events and self.store == "postgres"
 
     @property
     def has_edge(self) -> bool:
@@ -81,7 +85,7 @@ class Settings(Choices, frozen=True):
         }
         with_queue = {ORDERED: self.ordered_concurrency, READ: self.read_concurrency}
         others = with_queue if Way.QUEUE in self.ways else {}
-        others |= {AUDIT: 1} if self.ledger == "postgres" else {}
+        others |= {AUDIT: 1} if self.store == "postgres" else {}
         others |= {RELAY: 1} if self.has_outbox else {}
         return {way.value: caps[way] for way in self.ways} | others
 

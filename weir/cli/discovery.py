@@ -42,7 +42,7 @@ def among(stacks: Iterable[Stack]) -> list[Found]:
                 backend.stacks |= {part: stack for part, mark in MARKS.items() if mark == key}
     # The reference app's outputs had no descriptions at first.
     for home in by_name:
-        if (name := home.removesuffix(Part.LEDGER.stack_name(""))) != home:
+        if (name := home.removesuffix(Part.STORE.stack_name(""))) != home:
             parts = {part: by_name.get(part.stack_name(name)) for part in Part}
             named = in_named_stacks(name, {part: it for part, it in parts.items() if it})
             if named.is_whole:

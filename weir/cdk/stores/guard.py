@@ -13,7 +13,7 @@ _ADOPTED = "adopted"
 
 
 def guard_store(scope: Construct, shared: Shared) -> None:
-    kind, worded = shared.settings.ledger, shared.naming.worded
+    kind, worded = shared.settings.store, shared.naming.worded
     # A deployment can leave its own instance for a restored one, but never come back to a new one.
     allowed = [_ADOPTED, kind] if shared.settings.database_host else [kind]
     # `cdk deploy` keeps a parameter's deployed value, so the default counts only the first time.

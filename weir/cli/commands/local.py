@@ -103,7 +103,7 @@ def verify(
 
 
 def _app(options: Options, overrides: list[str] | None, *, on_postgres: bool) -> "App":
-    from weir.cli.local.app import LEDGER, App
+    from weir.cli.local.app import STORE_KEY, App
 
     if options.profile or options.region:
         raise typer.BadParameter("A local run takes no --profile or --region.")
@@ -112,4 +112,4 @@ def _app(options: Options, overrides: list[str] | None, *, on_postgres: bool) ->
         key, equals, context[key] = override.partition("=")
         if not equals:
             raise typer.BadParameter("Write it like -c weir:queue_batch_size=10")
-    return App.here(context | ({LEDGER: "postgres"} if on_postgres else {}))
+    return App.here(context | ({STORE_KEY: "postgres"} if on_postgres else {}))

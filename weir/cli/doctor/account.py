@@ -66,7 +66,7 @@ def concurrency(target: Target) -> Diagnosis:
     limits = deployment.client("lambda").get_account_settings()["AccountLimit"]
     quota, wanted = limits["ConcurrentExecutions"], sum(settings.concurrency.values())
     # PostgreSQL's connection budget rests on the reservations.
-    optional = settings.ledger == "dynamodb"
+    optional = settings.store == "dynamodb"
     if quota <= _UNRESERVED:
         fix = f"{_RAISE_QUOTA} to {wanted + _UNRESERVED:,} or more."
         return Diagnosis(

@@ -56,7 +56,7 @@ def store(target: Target) -> Diagnosis:
     table = outputs.get(Output.TABLE_NAME)
     kind = "postgres" if Output.AUDIT_FUNCTION_NAME in outputs else "dynamodb" if table else None
     own_instance = kind == "postgres" and bool(
-        resources_of(deployment, Part.LEDGER, "RDS::DBInstance")
+        resources_of(deployment, Part.STORE, "RDS::DBInstance")
     )
     if kind == "postgres" and not own_instance and not settings.database_host:
         return Diagnosis(
@@ -64,15 +64,15 @@ def store(target: Target) -> Diagnosis:
             "It has adopted a PostgreSQL server, and would change to a new, empty store.",
             "Put weir:database_host and the settings that go with it back in cdk.json.",
         )
-    if kind and kind != settings.ledger:
+    if kind and kind != settings.store:
         return Diagnosis(
             "failed",
-            f"It is deployed on {kind}. On {settings.ledger} it would forget every id and entity.",
+            f"It is deployed on {kind}. On {settings.store} it would forget every id and entity.",
             f"Set weir:ledger to {kind}, or start a new deployment with another weir:name.",
         )
     if settings.database_host:
         return _adopted_server(target, settings.database_host, leaves_own=own_instance)
-    own = table and table in resources_of(deployment, Part.LEDGER, "DynamoDB::Table")
+    own = table and table in resources_of(deployment, Part.STORE, "DynamoDB::Table")
     if table and not own and not settings.table_name:
         return Diagnosis(
             "failed",
@@ -88,7 +88,7 @@ def store(target: Target) -> Diagnosis:
         )
     if settings.table_name:
         return _adopted(target, settings.table_name, table)
-    return Diagnosis("ok", f"{settings.ledger}, as deployed.") if kind else kept_store(target)
+    return Diagnosis("ok", f"{settings.store}, as deployed.") if kind else kept_store(target)
 
 
 def _adopted_server(target: Target, host: str, *, leaves_own: bool) -> Diagnosis:

@@ -15,9 +15,9 @@ from weir.cli.remains import Remnant, stacks_ever
 
 def kept_store(target: Target) -> Diagnosis:
     settings, deployment = target.settings, target.deployment
-    new = Diagnosis("ok", f"{settings.ledger}, new.")
+    new = Diagnosis("ok", f"{settings.store}, new.")
     # What a creation under way has made so far is its own.
-    status = deployment.stacks.get(Part.LEDGER, {}).get("StackStatus")
+    status = deployment.stacks.get(Part.STORE, {}).get("StackStatus")
     if status in ("CREATE_IN_PROGRESS", "CREATE_FAILED"):
         return new
 
@@ -30,7 +30,7 @@ def kept_store(target: Target) -> Diagnosis:
         used = tables
     if used:
         others = f" Older or other tables: {', '.join(used[1:])}." if used[1:] else ""
-        kind = "" if settings.ledger == "dynamodb" else "weir:ledger to dynamodb and "
+        kind = "" if settings.store == "dynamodb" else "weir:ledger to dynamodb and "
         return Diagnosis(
             "failed",
             f"An earlier deployment kept the table {used[0]}. Beside it, a new store would start "
@@ -69,7 +69,7 @@ def _afresh(target: Target, *remnants: Remnant) -> str:
 def _tables(deployment: Deployment) -> list[str]:
     """Those that still exist, starting with the last in use."""
     found = [name for name in dict.fromkeys(_in_outputs(deployment)) if _is_there(deployment, name)]
-    generated = re.compile(f"{Part.LEDGER.stack_name(deployment.name)}-Table-[A-Za-z0-9]+")
+    generated = re.compile(f"{Part.STORE.stack_name(deployment.name)}-Table-[A-Za-z0-9]+")
     pages = deployment.client("dynamodb").get_paginator("list_tables").paginate()
     try:
         named = set(filter(generated.fullmatch, pages.search("TableNames[]"))) - set(found)
@@ -83,7 +83,7 @@ def _tables(deployment: Deployment) -> list[str]:
 def _in_outputs(deployment: Deployment) -> Iterator[str]:
     """Nothing else names an adopted table. CloudFormation keeps them for 90 days."""
     with suppress(ClientError):  # the tables' names, and the marker, still stop the deployment
-        for stack in reversed(stacks_ever(deployment, [Part.LEDGER])):
+        for stack in reversed(stacks_ever(deployment, [Part.STORE])):
             reply = deployment.client("cloudformation").describe_stacks(StackName=stack["StackId"])
             outputs = reply["Stacks"][0].get("Outputs", [])
             yield from (it["OutputValue"] for it in outputs if it["OutputKey"] == Output.TABLE_NAME)

@@ -13,7 +13,7 @@ from weir.cli import template
 from weir.cli.cdk_settings import cdk_context, read_settings
 from weir.cli.errors import WeirError
 
-LEDGER = "weir:ledger"
+STORE_KEY = "weir:ledger"
 # Those that only set the budget that the concurrency must fit in.
 _BUDGET = ("database_connections", "database_instance_type")
 # Each needs something that exists only on AWS: a database, CloudFront, a network or a table.
@@ -52,8 +52,8 @@ class App:
         wanted, default = read_settings(asked), Settings()
         left_out = [PREFIX + k for k in _AWS_ONLY if getattr(wanted, k) != getattr(default, k)]
         context = {key: value for key, value in asked.items() if key not in left_out}
-        if wanted.ledger == "postgres":
-            context[LEDGER] = wanted.ledger
+        if wanted.store == "postgres":
+            context[STORE_KEY] = wanted.store
         return cls(folder, str(command), context, read_settings(context), (*left_out,))
 
     def deploys(self, stack: str) -> bool:

@@ -18,7 +18,7 @@ from weir.cli.deployment import Deployment
 from weir.cli.errors import WeirError
 from weir.cli.isolation import REGION, local_environment
 from weir.cli.local import cdk
-from weir.cli.local.app import LEDGER, App
+from weir.cli.local.app import STORE_KEY, App
 from weir.cli.local.assembly import ACCOUNT, fit_to_emulator, stacks_in
 from weir.cli.local.emulator import Emulator
 from weir.cli.local.findings import ONLY_REPORT, refuse_findings
@@ -92,7 +92,7 @@ def deploy(app: App, emulator: Emulator, server: Server) -> Deployment:
 def _store_needed() -> dict[str, str]:
     """As at the start, since a service is imported once. A user's own app names its store."""
     service = service_here() if is_reference() else None
-    return {LEDGER: "postgres"} if service and service.needs_postgres else {}
+    return {STORE_KEY: "postgres"} if service and service.needs_postgres else {}
 
 
 def _point_at(server: Server, assembly: Path) -> bool:

@@ -72,7 +72,7 @@ def cost_of_a_million(consumer: Consumer, rate: float) -> float:
     if consumer.way is Way.ALB and settings.has_edge:
         cost += _EDGE_A_MILLION
     # A record and an entity at two units each in a transaction, and one for the index.
-    return cost + (dynamodb_cost(reads=2, writes=5) if settings.ledger == "dynamodb" else 0)
+    return cost + (dynamodb_cost(reads=2, writes=5) if settings.store == "dynamodb" else 0)
 
 
 def lambda_cost(seconds: float, memory_mb: int) -> float:

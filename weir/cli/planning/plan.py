@@ -53,8 +53,8 @@ def make_plan(
     service = service_here()
     settings = for_service(settings, service)
     if command_ms is None:
-        command_ms = capacity.COMMAND_MS[settings.ledger]
-    table_rate = (table_rate or capacity.NEW_TABLE_RATE) if settings.ledger == "dynamodb" else None
+        command_ms = capacity.COMMAND_MS[settings.store]
+    table_rate = (table_rate or capacity.NEW_TABLE_RATE) if settings.store == "dynamodb" else None
     names: list[str] = list(dict.fromkeys(settings.ways))
     names.insert(names.index(Way.QUEUE) + 1, ORDERED)
     consumers = [Consumer(name, settings, command_ms, table_rate) for name in names]
@@ -62,14 +62,14 @@ def make_plan(
     idle_total = round(sum(idle.values()), 2)
     ways = [_plan_way(consumer, rate, burst, idle_total) for consumer in consumers]
     return Plan(
-        ledger=settings.ledger,
+        ledger=settings.store,
         rate=rate,
         burst=burst,
         ways=ways,
         connections=total_connections(settings.concurrency)
         if settings.reserve_concurrency
         else None,
-        connection_budget=settings.connection_budget if settings.ledger == "postgres" else None,
+        connection_budget=settings.connection_budget if settings.store == "postgres" else None,
         idle_dollars_a_month=idle_total,
         idle_costs=idle,
         advice=[
