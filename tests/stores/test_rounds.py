@@ -100,3 +100,21 @@ def test_one_busy_key_does_not_narrow_the_rounds_of_the_rest(store):
     receive(contested, deposits("d"), crowding=crowding)
 
     assert len(contested.tried[-1]) == 24
+
+
+def test_keys_that_always_lose_do_not_fill_every_narrow_round(store):
+    contested = Losing(store, lambda c: contested.rounds < 3 or c[0].decision.key.name < "a06")
+
+    outcomes = receive(contested, deposits("c"), crowding=Crowding(billed=True))
+
+    assert statuses(outcomes) == ["applied"] * 18 + ["unfinished"] * 6
+
+
+def test_an_outage_does_not_narrow_the_rounds_that_follow_it(store):
+    contested, crowding = Losing(store, lambda change: False), Crowding(billed=True)
+    contested.rounds = 40
+    assert set(statuses(receive(contested, deposits("c"), crowding=crowding))) == {"unfinished"}
+
+    contested.rounds = 0
+    receive(contested, deposits("c"), crowding=crowding)
+    assert contested.rounds == 1

@@ -51,7 +51,7 @@ class Batch:
         while (
             pending and failures < _MOST_STORE_FAILURES and not (rounds.over or self._setbacks.late)
         ):
-            current = rounds.choose(pending)
+            current, conflicts = rounds.choose(pending), self.conflicts
             try:
                 snapshot = self._load(current)
                 rounds.saw(snapshot.states)
@@ -63,7 +63,7 @@ class Batch:
             left = _still_open(current)
             if len(left) < len(current):
                 failures = 0
-            rounds.ended(current, left)
+            rounds.ended(current, left, rivals=self.conflicts > conflicts)
             pending = _still_open(pending)
 
     def _load(self, pending: list[Pending]) -> Snapshot:

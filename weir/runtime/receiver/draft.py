@@ -38,6 +38,7 @@ class Draft:
             _make,
             data_keyword_argument="hashes",
             persistence_store=self._layer,
+            # Any path turns on the check for a reused id. The layer has the hash already.
             config=IdempotencyConfig(
                 payload_validation_jmespath="@", lambda_context=deadline.context
             ),
@@ -62,9 +63,9 @@ class Draft:
     def once(self, each: Pending, make: Callable[[Json], Receipt]) -> tuple[Status, Record | None]:
         """`make` is called only for a new id. There is no record for an id that is reused."""
         made: list[Receipt] = []
-        key, (content, content_hash) = each.record_key, each.content
+        key = each.record_key
         try:
-            self._make_once(make, content, made, hashes=(key, content_hash))
+            self._make_once(make, each.content, made, hashes=(key, each.content_hash))
         except IdempotencyValidationError:
             # A provider's id stands for one event, though a retry may tell it differently.
             sent_id, first = each.command.id, self._layer.records[key].receipt

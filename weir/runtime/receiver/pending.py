@@ -17,6 +17,7 @@ class Pending:
         message = outcome.message
         self.command, self.outcome = command, outcome
         self.record_key = record_key(scoped_id(command.id, partner))
+        self.losses = 0  # of rounds
         self.key = key_of(command)
         self.sql = bool(service.rules[command.type].db)
         self.origin = {} if partner is None else {"partner": partner}  # for its receipt
@@ -32,10 +33,13 @@ class Pending:
             self.touched = self.key, *entities_of(command)
 
     @cached_property
-    def content(self) -> tuple[Json, str]:
-        """With its hash. It runs the user's serializers, so it may raise."""
-        content = content_of(self.command)
-        return content, digest(content)
+    def content(self) -> Json:
+        """It runs the user's serializers, so it may raise."""
+        return content_of(self.command)
+
+    @cached_property
+    def content_hash(self) -> str:
+        return digest(self.content)
 
 
 def grouped(pending: list[Pending]) -> list[list[Pending]]:

@@ -68,8 +68,8 @@ class Rounds:
         self._narrowed = len(narrowed) < len(chosen)
         return narrowed
 
-    def ended(self, chosen: list[Pending], left: list[Pending]) -> None:
-        self._crowding.ended(chosen, left)
+    def ended(self, chosen: list[Pending], left: list[Pending], *, rivals: bool) -> None:
+        self._crowding.ended(chosen, left, rivals=rivals)
         if len(left) < len(chosen):
             self._losses, self._left_at_last_news = 0, self._deadline.seconds_left
             self._per_entity = min(self._per_entity * 2, _MOST_PER_ROUND)

@@ -154,7 +154,7 @@ class SqlRound:
         locks = () if alone else {each.key for each in commands}
         with suppress(Exception):  # which comes again below
             for each in commands:
-                _ = each.content  # now, so that no rival waits for the locks meanwhile
+                _ = each.content_hash  # now, so that no rival waits for the locks meanwhile
         with self._staging(commands), work.attempt(locks) as attempt:
             ran = self._run(attempt, commands, alone=alone)
             rejected = [at for at, each in enumerate(ran) if isinstance(each, Reject)]

@@ -16,7 +16,7 @@ from aws_lambda_powertools.utilities.idempotency.exceptions import (
 from aws_lambda_powertools.utilities.idempotency.persistence.datarecord import DataRecord
 
 from weir.model.receipts import Receipt
-from weir.runtime.stores.protocol import KEY_PREFIX, Record
+from weir.runtime.stores.protocol import Record
 
 Hashes = tuple[str, str]  # a command's record key, and the hash of its content
 
@@ -25,9 +25,11 @@ class StagingLayer(BasePersistenceLayer):
     def __init__(self, found: Mapping[str, Record]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.records = dict(found)
+        self._given: Hashes | None = None
 
     # Keys are needed beforehand, to load a batch at once. Powertools would hash both twice more.
     def _get_hashed_idempotency_key(self, data: Any) -> str:
+        self._given = data
         return str(data[0])
 
     def _get_hashed_payload(self, data: Any) -> str:
@@ -35,8 +37,8 @@ class StagingLayer(BasePersistenceLayer):
 
     def _put_record(self, data_record: DataRecord) -> None:
         """Takes no lock: the commit's conditions settle a race."""
-        if not data_record.idempotency_key.startswith(f"{KEY_PREFIX}#"):
-            raise LookupError("Powertools made a key of its own: history would be lost.")
+        if (data_record.idempotency_key, data_record.payload_hash) != self._given:
+            raise LookupError("Powertools made hashes of its own: history would be lost.")
         if data_record.idempotency_key in self.records:
             # Given `old_data_record`, Powertools would skip its check of the content.
             raise IdempotencyItemAlreadyExistsError

@@ -15,5 +15,5 @@ def adopt_unscoped(pending: list[Pending], records: dict[str, Record]) -> None:
     """One with other content is someone else's, and the partner must not learn of it."""
     for each in pending:
         older = records.get(record_key(each.command.id))
-        if older and older.content_hash == each.content[1]:
+        if older and older.content_hash == each.content_hash:
             records.setdefault(each.record_key, older)
