@@ -35,8 +35,8 @@ from weir.cli.local.server import Server
 from weir.cli.outgoing import Outgoing
 from weir.cli.reading import Reader
 from weir.cli.results import Status
-from weir.cli.sending.delivery import send
 from weir.cli.sending.running import send_file
+from weir.cli.sending.sender import send
 from weir.cli.sending.via import Via
 from weir.cli.status.gathering import gather
 from weir.cli.web import Front

@@ -60,6 +60,9 @@ def test_a_held_key_is_mended_and_released_and_a_new_field_reaches_the_api(tmp_p
         assert json.loads(weir("failures", "redrive"))["redriven"] == 1
         assert synthesis.stat().st_mtime == synthesized
 
+        (tmp_path / "lambdas/prices.json").write_text("{}")
+        assert json.loads(next_line(local)) == ready
+
         failed = edit(f"{MENDED}\nLEAST = one")
         assert failed["status"] == "failed" and "service.py:16" in failed["reason"]
 

@@ -1,4 +1,4 @@
-"""Notices an edit to a back end's Python, and puts it in the functions without the CDK."""
+"""Notices an edit to a back end's source, and puts it in the functions without the CDK."""
 
 import json
 from contextlib import suppress
@@ -26,20 +26,29 @@ class Code:
         self._lambda = backend.client("lambda")
         self._where = project / described["source"], described["service"]
         self._outline: bytes | None = None
+        self._project, self._stamps = project, dict[Path, int]()
         self._places: set[str] = set()
         # A service that only the app can import has no outline, so each edit needs the CDK.
         with suppress(OSError, SynthesisError, WeirError):
             source = Source.at(*self._where)
+            self._stamps = self._stamps_of(source)
             outline, self._places = outline_of(source), set(_files(source))
             if source.digest() == self._digest:  # or it was edited while it was being deployed
                 self._outline = outline
 
     def is_edited(self) -> bool:
         """Since it was last asked."""
-        before = self._digest
+        before = self._digest, self._stamps
         with suppress(OSError, SynthesisError):  # an editor, or git, may be replacing a file
-            self._digest = Source.at(*self._where).digest()
-        return self._digest != before
+            source = Source.at(*self._where)
+            self._digest, self._stamps = source.digest(), self._stamps_of(source)
+        return (self._digest, self._stamps) != before
+
+    def _stamps_of(self, source: Source) -> dict[Path, int]:
+        """Of what is not Python. The top of a project has logs and the like, which are no edit."""
+        data = [] if source.folder.samefile(self._project) else source.files().values()
+        paths = filter(None, [*data, source.requirements])
+        return {path: path.stat().st_mtime_ns for path in paths if path.suffix != ".py"}
 
     def swap(self) -> bool:
         """False if it needs the CDK. Raises `WeirError` for a mistake in it."""
