@@ -27,7 +27,7 @@ IDS = [command["id"] for command in HISTORY]
 
 def send_saved(cloud, weir):
     for file in sorted(Path().glob("*.resend.jsonl")):
-        assert weir(f"send {file} --via stream").code == 0
+        assert weir(f"send {file}").code == 0
         cloud.drain()
 
 

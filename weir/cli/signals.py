@@ -19,7 +19,8 @@ def unwinding_on_signals() -> Iterator[None]:
     """Let `kill` and a closed terminal run every `finally`, as Ctrl-C does.
 
     The exit is raised wherever the program happens to be, and a finalizer or a library may drop
-    it there. So the signal is repeated until the block has ended.
+    it there. So the signal is repeated until the block has ended. That would cut short the
+    clean-up of a generator that is merely dropped, so give such a one `closing`.
     """
     numbers = [signal.SIGTERM, signal.SIGHUP] if os.name == "posix" else []
     if threading.current_thread() is not threading.main_thread():

@@ -5,7 +5,7 @@ from weir.cli.checks.claims import Claim, Finding, Outcome
 from weir.cli.checks.samples import samples_of, with_id
 from weir.cli.deployment import Deployment
 from weir.cli.reading import Reader
-from weir.cli.sending.delivery import Undelivered, send
+from weir.cli.sending.sender import Undelivered, send
 from weir.cli.sending.via import Via
 from weir.model.commands import key_of
 

@@ -15,7 +15,7 @@ from weir.cli.failures.triage import Triaged, triage
 from weir.cli.failures.webhooks import map_again
 from weir.cli.outgoing import Outgoing
 from weir.cli.reading import Reader
-from weir.cli.sending.delivery import send
+from weir.cli.sending.sender import send
 from weir.cli.sending.via import Via
 from weir.runtime.deliveries import Fate
 from weir.runtime.message import Message

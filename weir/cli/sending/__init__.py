@@ -1,1 +1,1 @@
-"""Sends commands through any way in. Start at `delivery.send`."""
+"""Sends commands through any way in. Start at `sender.send`."""

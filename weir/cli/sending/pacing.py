@@ -7,7 +7,7 @@ from weir.cli.deployment import Deployment
 from weir.cli.outgoing import Outgoing
 from weir.cli.reading import Reader
 from weir.cli.results import Result, Status
-from weir.cli.sending.delivery import Undelivered, send
+from weir.cli.sending.sender import Undelivered, send
 from weir.cli.sending.via import Via
 
 DROPPING = (Via.TOPIC, Via.EVENT)

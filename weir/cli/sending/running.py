@@ -14,10 +14,10 @@ from weir.cli.outgoing import Outgoing
 from weir.cli.reading import Reader
 from weir.cli.results import Result, Status
 from weir.cli.sending.checking import InvalidFile, check_into
-from weir.cli.sending.delivery import Undelivered, send
 from weir.cli.sending.failed import NewFailures
 from weir.cli.sending.files import commands_in
 from weir.cli.sending.pacing import DROPPING, send_paced
+from weir.cli.sending.sender import Undelivered, send
 from weir.cli.sending.spool import Spool
 from weir.cli.sending.via import Via
 from weir.cli.sending.waves import in_waves
@@ -62,7 +62,10 @@ def send_file(options: Options, file: BinaryIO, via: Via, timeout: float | None)
     if counts[Status.UNCONFIRMED]:
         raise WeirError("Some receipts may yet come. See `weir status` and `weir failures list`.")
     if counts[Status.UNDECIDED] and via not in (Via.INVOKE, Via.ALB):  # which keep nothing
-        raise WeirError("`weir failures list` shows what is kept. Mend the cause, and redrive.")
+        raise WeirError(
+            "`weir failures list` shows what is kept. Mend the cause, and redrive. Then send the "
+            "file again for any that were not sent: none is applied twice."
+        )
     return succeeded
 
 

@@ -5,7 +5,7 @@ from itertools import islice
 
 from weir.cli.outgoing import Outgoing
 from weir.cli.results import Result, Status
-from weir.cli.sending.delivery import COMMANDS_IN_MEMORY
+from weir.cli.sending.sender import COMMANDS_IN_MEMORY
 
 # Sends these, and gives each one's last result.
 Settle = Callable[[list[Outgoing]], Iterable[Result]]

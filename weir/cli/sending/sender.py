@@ -43,16 +43,16 @@ def send(deployment: Deployment, via: Via, commands: Iterable[Outgoing]) -> Iter
     Raises `Undelivered` at the first command that cannot be got through, so that on the ways that
     keep order nothing overtakes it.
     """
-    delivery = _Delivery(_ROUTES[via](deployment))
+    sender = _Sender(_ROUTES[via](deployment))
     commands = iter(commands)
     try:
         while window := list(islice(commands, COMMANDS_IN_MEMORY)):
-            yield from delivery.run(window)
+            yield from sender.run(window)
     finally:
-        delivery.close()
+        sender.close()
 
 
-class _Delivery:
+class _Sender:
     def __init__(self, route: Route) -> None:
         self._route = route
         self._pool = ThreadPoolExecutor(route.calls_at_once)

@@ -12,7 +12,7 @@ from botocore.exceptions import ClientError, ConnectTimeoutError
 from tests.cloud.sending import deposit
 from tests.services.bank import Deposit
 from weir.cli.outgoing import Outgoing
-from weir.cli.sending.delivery import Undelivered, send
+from weir.cli.sending.sender import Undelivered, send
 from weir.cli.sending.via import Via
 from weir.cli.web import Front
 from weir.runtime.message import Message
