@@ -44,7 +44,10 @@ GIT = {"vcs_info": {"vcs": "git", "commit_id": "abc", "requested_revision": "mai
         ({"url": "https://me:pw@example.com/w.git", **GIT}, "git+https://example.com/w.git@abc"),
         ({"url": "https://token@example.com/w", **GIT}, "git+https://example.com/w@abc"),
         ({"url": "ssh://git@example.com/w", **GIT}, "git+ssh://git@example.com/w@abc"),
-        ({"url": "file:///w", "subdirectory": "x", **GIT}, "git+file:///w@abc#subdirectory=x"),
+        (
+            {"url": "file:///w", "subdirectory": "x", **GIT},
+            "git+file://localhost/w@abc#subdirectory=x",
+        ),
         ({"url": "https://example.com/w.whl?signature=x"}, "https://example.com/w.whl"),
         ({"url": "file:///my%20weir", "dir_info": {"editable": True}}, "file:///my%20weir"),
         (None, None),

@@ -14,6 +14,7 @@ def own_requirement() -> str | None:
     source = json.loads(recorded)
     url = _without_credentials(source["url"])
     if vcs := source.get("vcs_info"):
+        url = url.replace("file:///", "file://localhost/")  # pip 23 wants a host after `git+`
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
     if folder := source.get("subdirectory"):
         url += f"#subdirectory={folder}"
