@@ -198,12 +198,13 @@ def test_postgresql_is_audited_a_page_at_a_time_through_a_passing_failure(weir, 
 
     def invoke(real, FunctionName, Payload):
         starts.append(json.loads(Payload)["start"])
+        assert json.loads(Payload)["rules_since"] == "2025-01-01T00:00:00+00:00"
         answer = answers.pop(0)
         error = {"FunctionError": "Unhandled"} if "errorMessage" in answer else {}
         return {"Payload": io.StringIO(json.dumps(answer))} | error
 
     weir.replace("lambda", "invoke", invoke)
-    code, report = audited(weir)
+    code, report = audited(weir, "--rules-since 2025-01-01T00:00Z")
 
     assert (code, report["accounts"], report["entries"], report["unchecked"]) == (1, 2, 6, 2)
     assert report["findings"][0]["account"] == {"account": "a", "balance": 5, "version": 2}

@@ -1,11 +1,14 @@
 """From each half of a transaction to a clean audit, with every command applied once."""
 
+import json
 import time
+from datetime import datetime
 from itertools import count
 from pathlib import Path
 
 import pytest
 
+from tests.cloud.clock import timestamp
 from tests.cloud.sending import deposit, transfer, withdraw
 from tests.operating.damage import (
     HISTORY,
@@ -248,6 +251,55 @@ def test_a_history_from_before_a_change_of_the_rules_is_not_taken_out(
     assert "a1 cannot be mended" in ran.err
     assert "a rule that has changed since can be the cause" in ran.err
     assert (ledger.applied(), ledger.account()) == (IDS, (7, 5))
+
+
+def pay_a_bonus_from_now(monkeypatch):
+    """Returns the option that says so."""
+    settle = bank.settle
+    monkeypatch.setattr(bank, "settle", lambda *given: settle(*given[:3], given[3] + 1))
+    time.sleep(60)
+    return f"--rules-since {timestamp(time.time() - 1)}"
+
+
+def test_a_changed_rule_takes_out_nothing_that_a_slow_clock_recorded(
+    cloud, weir, ledger, monkeypatch
+):
+    apply(cloud, deposit("c1"), deposit("c2"))
+    item = everything(cloud)[record_key("c2")]
+    receipt = json.loads(item["receipt"]["S"])
+    early = datetime.fromisoformat(receipt["recorded_at"]).timestamp() - 2
+    put(cloud, item | {"receipt": {"S": json.dumps(receipt | {"recorded_at": timestamp(early)})}})
+    before, settle = everything(cloud), bank.settle
+    monkeypatch.setattr(bank, "settle", lambda *given: settle(*given[:3], min(given[3], 150)))
+
+    assert weir("audit --mend --yes").code == 1
+    assert everything(cloud) == before
+
+
+def test_with_the_time_of_a_change_of_the_rules_only_later_entries_are_held_to_them(
+    cloud, weir, monkeypatch
+):
+    apply(cloud, *HISTORY)
+    since = pay_a_bonus_from_now(monkeypatch)
+    apply(cloud, deposit("later"))
+
+    assert "--rules-since" in weir("audit").out
+    code, report = audited(weir, since)
+    assert (code, report["entries"], report["unchecked"]) == (0, 6, 5)
+
+    pay_a_bonus_from_now(monkeypatch)
+    assert "entry 6 leaves the balance at 108" in weir(f"audit {since}").out
+
+
+def test_a_tear_from_before_a_change_of_the_rules_is_mended_with_its_time(
+    cloud, weir, ledger, monkeypatch
+):
+    apply(cloud, *HISTORY)
+    lose_receipts(cloud, "c3")
+    ran = weir(f"audit --mend --yes {pay_a_bonus_from_now(monkeypatch)}")
+
+    assert (ran.code, ledger.account()) == (0, (120, 2))
+    assert "audit --rules-since 2026" in ran.out
 
 
 def test_the_next_steps_name_the_deployment_that_was_mended(cloud, weir):

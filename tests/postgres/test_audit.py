@@ -29,11 +29,11 @@ def run_audit(request, postgres, store, monkeypatch):
 
     monkeypatch.setattr(function, "session", Session(login.Login().connect))
 
-    def run(module=bank, between_pages=lambda: None):
+    def run(module=bank, between_pages=lambda: None, **options):
         monkeypatch.setattr(function, "service", module.service)
         event, report = {}, Report()
         while True:
-            page = json.loads(json.dumps(function.handler(event, Context())))
+            page = json.loads(json.dumps(function.handler(event | options, Context())))
             report.extend(Report.model_validate(page))
             event = {"start": page["next"]}
             if event["start"] is None:
@@ -78,6 +78,16 @@ def test_a_transfer_that_made_money_is_found(run_audit, postgres):
     assert found(run_audit()) == [
         ("b", "entry 5 leaves the balance of account c at 201, but today's rules give 200", 4)
     ]
+
+
+def test_only_entries_since_the_rules_changed_are_held_to_them(run_audit, monkeypatch):
+    settle = bank.settle
+    monkeypatch.setattr(bank, "settle", lambda *given: settle(*given[:3], given[3] + 1))
+
+    assert len(run_audit(rules_since="2000-01-01T00:00Z").findings) == 2
+    assert run_audit(rules_since="2999-01-01T00:00Z") == Report(
+        entities={"account": 3}, entries=12, unchecked=10
+    )
 
 
 def test_what_cannot_be_read_is_named_and_the_rest_is_checked(run_audit, postgres):

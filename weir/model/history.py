@@ -14,6 +14,7 @@ from weir.model.parsing import parse_command
 from weir.model.receipts import Receipt
 from weir.model.service import Service
 
+RULES_MAY_DIFFER = "(a rule that has changed since can be the cause)"
 _LONGEST_VALUE = 60  # in a message
 
 Place = tuple[EntityId, int]  # an entity at a version
@@ -70,7 +71,7 @@ def needs(entry: Entry) -> list[Place | str]:
 class Checked(NamedTuple):
     problem: str | None
     sound: State  # after the last entry that followed from those before it
-    # Entries that today's rules would not take: all but their states is checked.
+    # Entries that today's rules would not take, or came after: all but their states is checked.
     unchecked: int = 0
 
 
@@ -79,6 +80,7 @@ class History(NamedTuple):
     # The entries at a place, with the one that counts first, or the record of a `scoped_id`.
     # It is asked only about commands that name several entities.
     find: Callable[[Place | str], Sequence[Entry]] = lambda _: ()
+    rules_since: datetime | None = None  # older commands are not decided again
 
     def check(
         self, entity: EntityId, stored: State, entries: Iterable[Entry], start: State = NEW
@@ -128,6 +130,8 @@ class History(NamedTuple):
             if self.service.rules[command.type].db:  # its effects are in the user's own tables
                 return Checked(None, after)
             now = datetime.fromisoformat(entry.receipt.recorded_at)
+            if self.rules_since and now < self.rules_since:
+                return Checked(None, after, unchecked=1)
             decision = decide(self.service, command, read, now, content)
         except Exception:
             return Checked(None, after, unchecked=1)
@@ -147,7 +151,7 @@ class History(NamedTuple):
                 whose = "" if entity == entry.entity else f" of {entity}"
                 problem = (
                     f"{which} leaves the {field}{whose} at {has}, but today's rules give {should} "
-                    "(a rule that has changed since can be the cause)"
+                    f"{RULES_MAY_DIFFER}"
                 )
                 return Checked(problem, before)
         return Checked(None, after)

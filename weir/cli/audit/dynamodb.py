@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from datetime import datetime
 
 from weir.cli.audit.copy import Copy
 from weir.cli.audit.table import Table
@@ -17,9 +18,9 @@ from weir.runtime.stores.dynamodb import items
 _SETTLE_SECONDS = 1
 
 
-def audit_table(service: Service, table: Table, copy: Copy) -> Report:
+def audit_table(service: Service, table: Table, copy: Copy, rules_since: datetime | None) -> Report:
     total = copy.fill(tracked(table.scan(), "Reading the table"))
-    report, history, suspects = Report(), History(service, copy.find), []
+    report, history, suspects = Report(), History(service, copy.find, rules_since), []
     for entity in tracked(copy.entities(), "Checking entries", total):
         if entity.kind in service.kinds:
             report.count(entity.kind)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from datetime import datetime
 from typing import NamedTuple
 
 from weir.cli.terminal import counted
@@ -9,6 +10,7 @@ from weir.model.deciding import current
 from weir.model.dumping import Json
 from weir.model.entities import State
 from weir.model.findings import Finding, Report
+from weir.model.history import RULES_MAY_DIFFER
 from weir.model.names import EntityId
 from weir.model.service import Service
 
@@ -17,6 +19,7 @@ _LONGEST_STATE = 200
 
 class Wording(NamedTuple):
     service: Service
+    rules_since: datetime | None
 
     def as_json(self, report: Report) -> Json:
         flat = self.service.flat_kind
@@ -48,7 +51,13 @@ class Wording(NamedTuple):
         yield f"Checked {self.counted(sum(report.entities.values()))} with {entries}: {verdict}."
         if report.unchecked:
             commands = counted(report.unchecked, "command")
-            yield f"Today's rules refuse or fail on {commands}, whose effects are not checked."
+            why = "came after, refuse or fail on" if self.rules_since else "refuse or fail on"
+            yield f"Today's rules {why} {commands}, whose effects are not checked."
+        if any(finding.problem.endswith(RULES_MAY_DIFFER) for finding in report.findings):
+            yield (
+                "If you have changed a rule, give --rules-since the time when its deployment "
+                "ended. Older entries are then checked for all but the rules."
+            )
 
     def counted(self, count: int) -> str:
         if len(self.service.kinds) == 1 and self.service.flat_kind:

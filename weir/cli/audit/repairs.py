@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from pydantic_core import to_json
 
@@ -31,9 +32,12 @@ class Repair:
 
 
 class Plan:
-    def __init__(self, service: Service, copy: Copy, report: Report) -> None:
+    def __init__(
+        self, service: Service, copy: Copy, report: Report, rules_since: datetime | None
+    ) -> None:
         self._service, self._copy = service, copy
-        history, damaged = History(service, copy.find), [each.entity for each in report.findings]
+        history = History(service, copy.find, rules_since)
+        damaged = [each.entity for each in report.findings]
         set_aside(history, copy, damaged)
         self.receipts = Counter(p.entry.entity for parts in taken_out(copy) for p in parts)
         self.repair_of = {entity: Repair([entity]) for entity in (*damaged, *self.receipts)}
@@ -51,7 +55,7 @@ class Plan:
                 repair.left = f"the item of {entity} cannot be read. Put it right, or move it away"
             elif problem:
                 # A restore leaves entries out. It does not make the state in one wrong.
-                repair.left = f"in {entity}, {problem}. Audit it with the code that wrote that"
+                repair.left = f"in {entity}, {problem}"
             elif not repair.states[entity].version and (added := self.added(entity)):
                 repair.left = (
                     f"the item of {entity} must be deleted, and has {', '.join(sorted(added))}, "

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable
+from datetime import datetime
 
 from weir.cdk.names import Output
 from weir.cli.audit.copy import temporary_copy
@@ -17,16 +18,16 @@ from weir.cli.options import Options
 from weir.cli.terminal import counted, err, plain, print_error, print_json, print_line
 
 
-def audit(options: Options) -> bool:
+def audit(options: Options, rules_since: datetime | None) -> bool:
     """Whether all is sound."""
     deployment = options.deployment()
-    words = Wording(deployment.service)
+    words = Wording(deployment.service, rules_since)
     if Output.AUDIT_FUNCTION_NAME in deployment.outputs:
-        report = audit_database(deployment)
+        report = audit_database(deployment, rules_since)
     else:
         table = Table(deployment)
         with temporary_copy(table.form) as copy:
-            report = audit_table(deployment.service, table, copy)
+            report = audit_table(deployment.service, table, copy, rules_since)
     if options.json:
         print_json(words.as_json(report))
     else:
@@ -35,19 +36,21 @@ def audit(options: Options) -> bool:
     return report.sound
 
 
-def audit_and_mend(options: Options, confirm: Callable[[str], bool]) -> bool:
+def audit_and_mend(
+    options: Options, rules_since: datetime | None, confirm: Callable[[str], bool]
+) -> bool:
     """Whether all is sound, or has been made so."""
     deployment = options.deployment()
     if Output.AUDIT_FUNCTION_NAME in deployment.outputs:
         raise WeirError("A PostgreSQL restore tears no transaction. Run `weir audit`, no --mend.")
-    table, words = Table(deployment), Wording(deployment.service)
+    table, words = Table(deployment), Wording(deployment.service, rules_since)
     with temporary_copy(table.form) as copy:
-        report = audit_table(deployment.service, table, copy)
+        report = audit_table(deployment.service, table, copy, rules_since)
         # Before anything changes, and even with --json: once an entity is mended, nothing in
         # the table shows its gaps.
         for line in words.lines(report):
             err.print(plain(line))
-        plan = Plan(deployment.service, copy, report)
+        plan = Plan(deployment.service, copy, report, rules_since)
         _print_plan(words, plan)
         repairs = [repair for repair in plan.repairs if not repair.left]
         count = sum(len(repair.entities) for repair in repairs)
@@ -65,7 +68,7 @@ def audit_and_mend(options: Options, confirm: Callable[[str], bool]) -> bool:
         if not whole:
             print_line("Resend nothing for those that are left: it could count twice.")
         if mended or resend:
-            _print_next_steps(deployment, _same_weir(options), resend)
+            _print_next_steps(deployment, _same_weir(options), resend, rules_since)
     for path in saved(table, OF_PARTNERS):
         print_error(
             f"Ask each partner in {path} to resend its commands. Do not send them yourself."
@@ -99,11 +102,14 @@ def _same_weir(options: Options) -> str:
     return shlex.join(words)
 
 
-def _print_next_steps(deployment: Deployment, weir: str, resend: list[str]) -> None:
+def _print_next_steps(
+    deployment: Deployment, weir: str, resend: list[str], rules_since: datetime | None
+) -> None:
     print_line("Next, in this order:")
     print_line("  Have the senders resend all since a minute before the restore point.")
     if Output.STREAM_NAME in deployment.outputs:
         print_line(f"  {weir} replay --since TIME --wait")
     for path in resend:
         print_line(f"  {weir} send {shlex.quote(path)} --wait")
-    print_line(f"  {weir} audit")
+    since = f" --rules-since {rules_since.isoformat()}" if rules_since else ""
+    print_line(f"  {weir} audit{since}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import datetime
 from graphlib import CycleError, TopologicalSorter
 from itertools import count, groupby, pairwise
 from math import inf
@@ -16,6 +17,8 @@ from weir.model.receipts import Receipt
 
 _MARK = "INSERT OR IGNORE INTO marked"
 _OF_MARKED = "(id, recorded_at) IN (SELECT id, recorded_at FROM marked)"
+# Functions' clocks differ by less than this, and a restore takes longer.
+_SKEW_SECONDS = 30
 
 
 class Part(NamedTuple):
@@ -60,15 +63,20 @@ def _torn(history: History, copy: Copy, entity: EntityId) -> Iterator[Entry]:
         before, version = last.state if last else NEW, entry.receipt.version
         under = [each for place in rests_on(entry) for each in copy.find(place)[:1]]
         # Then it followed a torn entry, whose version live traffic has taken since. But clocks
-        # differ, so time alone does not tell against an entry that is in effect and adds up.
-        older = any(entry.receipt.recorded_at < e.receipt.recorded_at for e in [*under, last] if e)
+        # differ and rules change, so one that is in effect must be far older, and not add up.
+        older_by = max((_time(e) - _time(entry) for e in [*under, last] if e), default=0)
         if (
             version > before.version + 1
             or history.lack(entry)
-            or (older and (version > stored.version or history.step(entry, before).problem))
+            or (older_by > 0 and version > stored.version)
+            or (older_by > _SKEW_SECONDS and history.step(entry, before).problem)
         ):
             yield entry
         last = entry if entity.kind else None
+
+
+def _time(entry: Entry) -> float:
+    return datetime.fromisoformat(entry.receipt.recorded_at).timestamp()
 
 
 def _mark_what_followed(copy: Copy) -> None:

@@ -1,8 +1,11 @@
 """`weir status`, `audit` and `doctor`."""
 
+from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
+
+from weir.cli.failures.times import parse_time
 
 app = typer.Typer()
 
@@ -25,17 +28,29 @@ def audit(
         bool, typer.Option("--mend", help="Ask, then mend what a DynamoDB restore has torn.")
     ] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    rules_since: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="When the rules last changed, such as 2h or 2027-01-31T09:00Z. "
+            "Older entries are checked for all but the rules.",
+        ),
+    ] = None,
 ) -> None:
     """Check that entries are gapless and follow from one another, and commands are whole."""
     if yes and not mend:
         raise typer.BadParameter("it goes with --mend.", param_hint="--yes")
+    try:
+        since = parse_time(rules_since, datetime.now(UTC)) if rules_since else None
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--rules-since") from None
 
     from weir.cli.audit.running import audit, audit_and_mend
 
     def confirm(question: str) -> bool:
         return yes or typer.confirm(question, abort=True, err=True)
 
-    if not (audit_and_mend(context.obj, confirm) if mend else audit(context.obj)):
+    if not (audit_and_mend(context.obj, since, confirm) if mend else audit(context.obj, since)):
         raise typer.Exit(1)
 
 

@@ -1,4 +1,4 @@
-"""The TIME of `weir replay --since`."""
+"""The TIME of `weir replay --since` and `weir audit --rules-since`."""
 
 import re
 from datetime import datetime, timedelta

@@ -1,5 +1,6 @@
 """`weir audit` on PostgreSQL, which nothing outside its VPC can reach. One page a call."""
 
+from datetime import datetime
 from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
@@ -17,6 +18,10 @@ session = Login().session()
 
 @logger.inject_lambda_context
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
-    """Send `{}`, and then `{"start": next}` until the answer's `next` is null."""
+    """Send `{}`, and then `{"start": next}` until the answer's `next` is null.
+
+    With `rules_since`, an ISO time, older commands are not decided again.
+    """
     start = Position(*event.get("start") or ())
-    return audit_page(service, session, start, Deadline(context)).model_dump(mode="json")
+    since = datetime.fromisoformat(text) if (text := event.get("rules_since")) else None
+    return audit_page(service, session, start, Deadline(context), since).model_dump(mode="json")

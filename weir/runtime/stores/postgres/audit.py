@@ -7,6 +7,7 @@ was committed no later than they were, and never changes.
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from datetime import datetime
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -64,10 +65,16 @@ class Page(Report):
     next: Position | None = None
 
 
-def audit_page(service: Service, session: Session, start: Position, deadline: Deadline) -> Page:
+def audit_page(
+    service: Service,
+    session: Session,
+    start: Position,
+    deadline: Deadline,
+    rules_since: datetime | None = None,
+) -> Page:
     page, until = Page(next=start), time.monotonic() + SECONDS_PER_PAGE
     while at := page.next:
-        part = _Part(service, session, deadline, page)
+        part = _Part(service, session, deadline, page, rules_since)
         page.next = part.entities(at) if at.key is None else part.keys(at.key)
         if time.monotonic() >= until or len(page.findings) >= _MOST_FINDINGS:
             break
@@ -77,10 +84,17 @@ def audit_page(service: Service, session: Session, start: Position, deadline: De
 class _Part:
     """As much as is in memory at once."""
 
-    def __init__(self, service: Service, session: Session, deadline: Deadline, page: Page) -> None:
+    def __init__(
+        self,
+        service: Service,
+        session: Session,
+        deadline: Deadline,
+        page: Page,
+        rules_since: datetime | None,
+    ) -> None:
         self._service, self._session, self._deadline, self._page = service, session, deadline, page
         self._found: dict[Place | str, list[Entry]] = defaultdict(list)
-        self._history = History(service, self._found.__getitem__)
+        self._history = History(service, self._found.__getitem__, rules_since)
 
     def entities(self, at: Position) -> Position | None:
         first = EntityId(at.kind, at.name)
