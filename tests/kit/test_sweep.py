@@ -73,6 +73,12 @@ def test_a_sweep_starts_from_a_copy_of_a_run():
     assert (run.get(Stock, "tea").on_hand, len(run.receipts())) == (5, 1)
 
 
+def test_a_sweep_that_applies_nothing_says_so():
+    with pytest.warns(UserWarning, match=r"No command was applied .*\(out_of_stock\)"):
+        sweep(service, [Reserve(id="r1", order="o", lines={"tea": 1})])
+
+
+@pytest.mark.filterwarnings("error:No command")
 def test_a_sweep_prints_nothing(caplog, capfd):
     sweep(service, DELIVERIES)
     assert (caplog.records, capfd.readouterr()) == ([], ("", ""))

@@ -1,5 +1,6 @@
 """Puts commands through every schedule, and holds each to a serial run in the order committed."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from random import Random
@@ -37,7 +38,8 @@ def sweep(
 
     Each time starts from an empty store, or from a copy of a run. `invariant` is given the run at
     every committed state, and fails by raising or by returning False. Raises `SweepFailure`, or
-    `InvalidCommand` for a command that a sender would have had refused.
+    `InvalidCommand` for a command that a sender would have had refused. Warns if none of the
+    commands is ever applied.
     """
     __tracebackhide__ = True  # pytest then shows the user's lines, and not these
     lone = isinstance(commands, Command | Mapping | str | bytes)
@@ -63,6 +65,13 @@ def sweep(
         lines = [str(flaw), *where, *(serial.story() if where else ())]
         failure, cause = SweepFailure("\n  ".join(lines)), flaw.__cause__
     else:
+        if not serial.applied:
+            reasons = ", ".join(sorted(serial.reasons)) or "the run already has their receipts"
+            warnings.warn(
+                f"No command was applied in any order ({reasons}), so the sweep tried only the "
+                "starting state. Send what they need to a Run, and sweep from that.",
+                stacklevel=2,
+            )
         return
     raise failure from cause
 
@@ -76,6 +85,8 @@ class _Serial:
     def __init__(self, start: Run, judge: Judge, invariant: Invariant | None) -> None:
         self._start, self._judge, self._invariant = start, judge, invariant
         self._run = copy(start)
+        self.applied = False  # whether any playback has applied a command
+        self.reasons: set[str] = set()  # of their rejections
         self._taken: list[tuple[Receipt, Decision | None]] = []
         self._broken: tuple[int, Flaw] | None = None  # with the number of records by then
         # A tree of the orders in which the invariant has held. Many schedules share one.
@@ -99,6 +110,10 @@ class _Serial:
         committed = list(playback.store.records.values())
         for record in committed[len(self._start.store.records) :]:
             self._take(record, playback)
+            if record.receipt.applied:
+                self.applied = True
+            else:
+                self.reasons.add(str(record.receipt.reason))
             order = self._hold(order, record.receipt.id)
             if self._broken and self._broken[0] == len(self._run.store.records):
                 raise self._broken[1]
