@@ -1,5 +1,8 @@
 """A mistake in a service is reported at import, in a sentence."""
 
+import subprocess
+import sys
+
 import pytest
 
 from weir import Service
@@ -85,3 +88,13 @@ def test_an_allow_function_that_would_never_work_is_refused_at_import():
     for function, words in ((awaited, "no async"), (short, "kind, name"), (sound, "one function")):
         with pytest.raises(InvalidService, match=words):
             service.allow(function)
+
+
+def test_a_field_with_the_name_of_an_old_pydantic_method_works_with_no_warning():
+    names = ["construct", "copy", "dict", "json", "schema", "validate"]
+    source = START + command("box: Ref[Box]", *(f"{name}: int" for name in names))
+    source += "\nprint(*(name for name, field in C.model_fields.items() if field.is_required()))"
+    # pytest has warning filters of its own.
+    ran = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)
+
+    assert (ran.stdout.split(), ran.stderr) == (["id", "box", *names], "")

@@ -1,5 +1,7 @@
 """The mistakes in a service's classes that would otherwise show only under traffic."""
 
+import warnings
+
 from pydantic import BaseModel, PydanticUserError, ValidationError
 
 from weir.model.commands import Command, references
@@ -7,6 +9,13 @@ from weir.model.dumping import Json, rules_in
 from weir.model.entities import Entity, validated
 from weir.model.errors import InvalidService
 from weir.model.receipts import OUTCOME_FIELDS
+
+# No mistake: these are Pydantic's deprecated methods, which neither it nor Weir calls.
+warnings.filterwarnings(
+    "ignore",
+    r'Field name "(construct|copy|dict|json|schema|validate)" .* parent "(Command|Entity|Event)"',
+    UserWarning,
+)
 
 
 def check_command(command: type[Command]) -> None:
