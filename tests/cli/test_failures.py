@@ -158,7 +158,8 @@ def test_discard_needs_either_ids_or_all(weir, two, arguments):
 def test_an_unknown_id_stops_discard_before_it_deletes(weir, two):
     ran = weir(f"failures discard --yes {listed(weir)[0]['id']} 0123")
 
-    assert (ran.code, ran.err) == (1, "No such failure: 0123. See `weir failures list`.\n")
+    assert ran.code == 1
+    assert ran.err.startswith("No such failure: 0123. A failure has an id of its own")
     assert len(listed(weir)) == 2
 
 

@@ -114,6 +114,12 @@ class TestSeveralKinds:
             {"kind": "seat", "name": "A1", "version": 1, "state": {"holder": "b1"}}
         ]
 
+    def test_any_kind_is_short_for_get(self, weir, monkeypatch):
+        service = weir.deployment.service
+        monkeypatch.setattr("weir.cli.project.service_here", lambda _: service)
+
+        assert weir("seat A1") == weir("get seat A1")
+
     def test_a_kind_that_is_missing_or_unknown_is_answered_with_the_kinds(self, weir):
         for arguments, code in [("entries A1", 2), ("get sat A1", 1), ("entries A1 --kind sat", 1)]:
             ran = weir(arguments)

@@ -171,3 +171,24 @@ def test_nothing_overtakes_a_command_that_cannot_be_delivered(weir, cloud, via):
 @pytest.mark.parametrize("arguments", ["- --via pigeon", "", "missing.json --via queue"])
 def test_a_usage_error_exits_with_2(weir, arguments):
     assert weir(f"send {arguments}").code == 2
+
+
+def test_json_in_place_of_a_file_is_told_to_use_a_pipe(weir):
+    assert "| weir send -" in weir('send {"id":"c1"}').err
+    assert "pipe" not in weir("send missing.json").err
+
+
+@pytest.mark.parametrize("arguments", ["send - --json", "get account a1 --json"])
+def test_a_global_option_after_the_command_is_told_where_it_goes(weir, arguments):
+    ran = weir(arguments)
+
+    assert (ran.code, "Put --json straight after `weir`" in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize("via", ["queue", "invoke"])
+def test_a_resend_counts_the_commands_that_already_had_receipts(weir, running, via):
+    assert weir(f"send - --via {via} --wait", [deposit(), deposit("c2")]).err == ""
+    time.sleep(1)
+    ran = weir(f"send - --via {via} --wait", [deposit(), deposit("c2"), deposit("c3")])
+
+    assert ran.err.startswith("2 already had a receipt")

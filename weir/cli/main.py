@@ -1,9 +1,10 @@
 """The entry point: global options, and errors as sentences."""
 
 import io
+import re
 import signal
 import sys
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -12,22 +13,36 @@ from weir.cli.commands import failures, health, init, local, plan, read, send, w
 from weir.cli.errors import WeirError
 from weir.cli.options import DEFAULT_PORT, Options
 
+if TYPE_CHECKING:
+    from weir.model.service import Service
+
 _INTERRUPTED = 130
 
 
 class _Commands(TyperGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         """Only a word that is no command of Weir's own has to load the service."""
-        if args[0] not in self.commands and args[0] == _flat_kind(ctx.params["name"]):
-            return args[0], self.commands[read.FLAT], args[1:]
+        if args[0] not in self.commands and args[0] in _service(ctx.params["name"]).kinds:
+            return args[0], self.commands[read.KIND], args[1:]
         return super().resolve_command(ctx, args)
 
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.BadParameter:
+            raise
+        except typer.TyperException as error:
+            ours = {option for each in self.params for option in each.opts}
+            if late := [word for word in re.findall(r"--[\w-]+", error.message) if word in ours]:
+                error.message += f". Put {late[0]} straight after `weir`, before the command."
+            raise
 
-def _flat_kind(name: str | None) -> str | None:
+
+def _service(name: str | None) -> "Service":
     """With no call to AWS, since the word may be a slip. Outside a project, the reference's."""
     from weir.cli.project import service_here, shipped_service
 
-    return (service_here(name) or shipped_service()).flat_kind
+    return service_here(name) or shipped_service()
 
 
 app = typer.Typer(

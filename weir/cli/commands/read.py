@@ -1,4 +1,4 @@
-"""`weir receipt`, `get` and `entries`, and the command that a flat kind gets."""
+"""`weir receipt`, `get` and `entries`, and the command that each kind gets."""
 
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-FLAT = "KIND"  # stands for the name of the service's flat kind
+KIND = "KIND"  # stands for the name of any of the service's kinds
 _NAMES_MAY_START_WITH_A_DASH = {"ignore_unknown_options": True}
 _MOST = 2**53 - 1  # the highest version
 
@@ -50,19 +50,23 @@ def get(
     """Show an entity's version and state."""
     from weir.cli.printing import print_fields
 
-    state = _state(context.obj.deployment(), EntityId(kind, name))
-    fields = {"kind": kind, "name": name, "version": state.version, "state": state.fields}
-    print_fields(fields, as_json=context.obj.json)
+    entity = EntityId(kind, name)
+    print_fields(
+        _nested(entity, _state(context.obj.deployment(), entity)), as_json=context.obj.json
+    )
 
 
-@app.command(FLAT, context_settings=_NAMES_MAY_START_WITH_A_DASH)
-def flat(context: typer.Context, name: Name) -> None:
-    """Like `get`, with the fields side by side. KIND is the service's flat kind."""
+@app.command(KIND, context_settings=_NAMES_MAY_START_WITH_A_DASH)
+def of_kind(context: typer.Context, name: Name) -> None:
+    """Short for `get`. A flat kind's fields are shown side by side."""
     from weir.cli.printing import print_fields
 
-    kind = str(context.info_name)
-    state = _state(context.obj.deployment(), EntityId(kind, name))
-    print_fields({kind: name, **state.fields, "version": state.version}, as_json=context.obj.json)
+    kind, deployment = str(context.info_name), context.obj.deployment()
+    entity = EntityId(kind, name)
+    state = _state(deployment, entity)
+    flat = {kind: name, **state.fields, "version": state.version}
+    fields = flat if kind == deployment.service.flat_kind else _nested(entity, state)
+    print_fields(fields, as_json=context.obj.json)
 
 
 @app.command(context_settings=_NAMES_MAY_START_WITH_A_DASH)
@@ -80,6 +84,10 @@ def entries(
     deployment = context.obj.deployment()
     found = Reader(deployment).entries(EntityId(kind or _only_kind(deployment), name), after)
     print_entries(name, islice(found, limit and min(limit, _MOST)), as_json=context.obj.json)
+
+
+def _nested(entity: EntityId, state: "State") -> dict[str, object]:
+    return entity._asdict() | {"version": state.version, "state": state.fields}
 
 
 def _only_kind(deployment: "Deployment") -> str:

@@ -1,8 +1,9 @@
 """`weir send`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from weir.cli.sending.via import Via
 
@@ -18,7 +19,18 @@ Timeout = Annotated[
 DEFAULT_TIMEOUT = 60
 
 
-@app.command()
+class _TakingAFile(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        inline = any(each.lstrip().startswith(("{", "[")) for each in args)
+        try:
+            return super().parse_args(ctx, args)
+        except typer.BadParameter as error:
+            if inline:
+                error.message += ". To send JSON itself, pipe it: echo '{...}' | weir send -"
+            raise
+
+
+@app.command(cls=_TakingAFile)
 def send(
     context: typer.Context,
     file: Annotated[

@@ -157,7 +157,10 @@ def _gone_through(
     survey: Survey, selection: Selection, doing: str, *, skim: bool = False
 ) -> Iterator[Failure]:
     if selection.ids and (unknown := selection.ids - {failure.id for failure in survey}):
-        raise WeirError(f"No such failure: {', '.join(sorted(unknown))}. See `weir failures list`.")
+        raise WeirError(
+            f"No such failure: {', '.join(sorted(unknown))}. A failure has an id of its own, "
+            "which is not its command's: see the first column of `weir failures list`."
+        )
     return tracked(survey.skimmed() if skim else survey, doing, survey.total)
 
 

@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
+from datetime import UTC, datetime
 from typing import BinaryIO
 
 from weir.cdk.names import Output
@@ -22,12 +23,14 @@ from weir.cli.sending.spool import Spool
 from weir.cli.sending.via import Via
 from weir.cli.sending.waves import in_waves
 from weir.cli.terminal import counted, err, print_error, print_json, print_line, tracked
+from weir.model.receipts import as_recorded
 
 _LINE_BY_LINE = (Via.QUEUE, Via.INVOKE, Via.ALB)
 
 
 def send_file(options: Options, file: BinaryIO, via: Via, timeout: float | None) -> bool:
     """Whether every command succeeded. With no `timeout`, to be accepted is to succeed."""
+    started = as_recorded(datetime.now(UTC))
     deployment = options.deployment()
     service = deployment.service
     with Spool() as spool:
@@ -44,11 +47,13 @@ def send_file(options: Options, file: BinaryIO, via: Via, timeout: float | None)
                 f"AWS keeps no order via {via}. If it matters, add --wait or use --via queue."
             )
         counts: Counter[Status] = Counter()
-        succeeded = True
+        succeeded, older = True, 0
         with closing(results_of(deployment, via, spool, timeout)) as results:
             for result in results:
                 counts[result.status] += 1
                 succeeded &= result.ok
+                if receipt := result.receipt:  # a repeat's is the first, with no mark on it
+                    older += datetime.fromisoformat(receipt.recorded_at) < started
                 if options.json:
                     print_json(_as_json(result))
                 elif not result.ok or len(spool) == 1:
@@ -59,6 +64,11 @@ def send_file(options: Options, file: BinaryIO, via: Via, timeout: float | None)
                 commands = counted(len(spool), "command")
                 print_line(f"{commands} via {via}: {totals or 'nothing to do'}.")
             sys.stdout.flush()
+    if older and not options.json:
+        err.print(
+            f"{older:,} already had a receipt when this began, by this machine's clock. "
+            "None is applied twice."
+        )
     if counts[Status.UNCONFIRMED]:
         raise WeirError("Some receipts may yet come. See `weir status` and `weir failures list`.")
     if counts[Status.UNDECIDED] and via not in (Via.INVOKE, Via.ALB):  # which keep nothing
