@@ -21,4 +21,9 @@ class Options:
     def deployment(self) -> "Deployment":
         from weir.cli.deployment import Deployment
 
-        return Deployment.open(self)
+        deployment = Deployment.open(self)
+        if self.local:
+            from weir.cli.saves import wait_until_deployed
+
+            wait_until_deployed(deployment)
+        return deployment

@@ -3,7 +3,7 @@
 import json
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from botocore.exceptions import BotoCoreError
 from rich.text import Text
@@ -17,9 +17,11 @@ from weir.cli.local.app import App
 from weir.cli.local.deploying import deploy
 from weir.cli.local.emulator import Emulator
 from weir.cli.local.events import Listener
+from weir.cli.local.raised import Raised
 from weir.cli.local.server import Server
 from weir.cli.local.swapping import Code
 from weir.cli.options import DEFAULT_PORT
+from weir.cli.saves import Status, note
 from weir.cli.terminal import err, out, print_error, print_json
 from weir.cli.web import Front
 from weir.testing import processes
@@ -33,6 +35,10 @@ class Serving:
     emulator: Emulator
     server: Server
     as_json: bool
+    _raised: Raised = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._raised = Raised(self.emulator.log)
 
     def go_on(self, deployment: Deployment) -> None:
         while backends := deployment.neighbours():
@@ -42,21 +48,37 @@ class Serving:
     def _until_deployed_again(self, backends: list[Deployment]) -> None:
         listeners = [Listener(each) for each in backends if Output.EVENT_BUS_NAME in each.outputs]
         codes = [Code(self.app.folder, each) for each in backends]
+
+        def now(status: Status) -> None:
+            note(backends[0], status, (code.save for code in codes))
+
+        now("ready")
         self._announce(backends)
+        behind: set[Code] = set()  # one that failed stays, so that "ready" is true of all
         while self.emulator.process.poll() is None:
             with suppress(BotoCoreError):  # if the emulator has stopped, that is said below
                 self._show_events(listeners)
-            try:
-                # Each is tried: the CDK would not undo a swap, if the code is again as it knows it.
-                swapped = [code.swap() for code in codes if code.is_edited()]
-                if not all(swapped):
-                    with err.status("Deploying your edit with the CDK"):
+            for line in self._raised.lines({k: v for it in codes for k, v in it.files.items()}):
+                print_error(line)
+            if edited := {code for code in codes if code.is_edited()}:
+                behind |= edited
+                self._raised.forget()
+                now("deploying")
+                err.print("Deploying your edit.")
+                try:
+                    # Each is tried: the CDK would not undo a swap, if the code is as it knows it.
+                    swapped = [code.swap() for code in behind]
+                    if not all(swapped):
+                        err.print("This one needs the CDK, which takes longer.")
                         deploy(self.app, self.emulator, self.server)
-                    return
-                if swapped:
+                        return
+                except WeirError as error:
+                    now("failed")
+                    self._refuse(error)
+                else:
+                    behind.clear()
+                    now("ready")
                     self._announce(backends)
-            except WeirError as error:
-                self._refuse(error)
             time.sleep(_SECONDS_BETWEEN_LOOKS)
         raise WeirError(f"The emulator stopped:\n{processes.last_lines(self.emulator.log)}")
 

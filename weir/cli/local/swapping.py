@@ -11,7 +11,9 @@ from weir.cdk.names import Output
 from weir.cdk.source import Source
 from weir.cli.deployment import Deployment
 from weir.cli.errors import WeirError
-from weir.cli.local.outline import outline_of
+from weir.cli.local.outline import Outline, outline_of
+from weir.cli.saves import Save
+from weir.cli.terminal import err, plain
 from weir.cli.web import Front
 
 _WAITING = {"Delay": 0.1, "MaxAttempts": 300}
@@ -22,42 +24,39 @@ class Code:
 
     def __init__(self, project: Path, backend: Deployment) -> None:
         described = json.loads(backend.output(Output.SERVICE))
-        self._backend, self._digest = backend, str(described["digest"])
-        self._lambda = backend.client("lambda")
-        self._where = project / described["source"], described["service"]
-        self._outline: bytes | None = None
-        self._project, self._stamps = project, dict[Path, int]()
-        self._places: set[str] = set()
+        self._backend, self._lambda = backend, backend.client("lambda")
+        self._where = str(project / described["source"]), described["service"]
+        deployed = described["digest"]
+        self.save = Save(str(project), *self._where, deployed).now()._replace(python=deployed)
+        self.files: dict[str, Path] = {}  # by their place in the bundle
+        self._outline: Outline | None = None
         # A service that only the app can import has no outline, so each edit needs the CDK.
         with suppress(OSError, SynthesisError, WeirError):
             source = Source.at(*self._where)
-            self._stamps = self._stamps_of(source)
-            outline, self._places = outline_of(source), set(_files(source))
-            if source.digest() == self._digest:  # or it was edited while it was being deployed
+            self.files = _files(source)
+            outline = outline_of(source)
+            if source.digest() == deployed:  # or it was edited while it was being deployed
                 self._outline = outline
 
     def is_edited(self) -> bool:
         """Since it was last asked."""
-        before = self._digest, self._stamps
-        with suppress(OSError, SynthesisError):  # an editor, or git, may be replacing a file
-            source = Source.at(*self._where)
-            self._digest, self._stamps = source.digest(), self._stamps_of(source)
-        return (self._digest, self._stamps) != before
-
-    def _stamps_of(self, source: Source) -> dict[Path, int]:
-        """Of what is not Python. The top of a project has logs and the like, which are no edit."""
-        data = [] if source.folder.samefile(self._project) else source.files().values()
-        paths = filter(None, [*data, source.requirements])
-        return {path: path.stat().st_mtime_ns for path in paths if path.suffix != ".py"}
+        before, self.save = self.save, self.save.now()
+        return self.save != before
 
     def swap(self) -> bool:
         """False if it needs the CDK. Raises `WeirError` for a mistake in it."""
         try:
             source = Source.at(*self._where)
-            files = {place: path.read_bytes() for place, path in _files(source).items()}
+            paths = _files(source)
+            files = {place: path.read_bytes() for place, path in paths.items()}
         except (OSError, SynthesisError):
             return False
-        if not self._outline or outline_of(source) != self._outline:
+        if not self._outline:
+            return False
+        outline = outline_of(source)
+        for sentence in outline.fields_lost_since(self._outline):
+            err.print(plain(sentence), style="yellow")
+        if outline.stacks != self._outline.stacks:
             return False
         if names := self._functions():
             bundle = self._bundle_with(files, names[0])
@@ -66,7 +65,7 @@ class Code:
             updated = self._lambda.get_waiter("function_updated")
             for name in names:
                 updated.wait(FunctionName=name, WaiterConfig=_WAITING)
-        self._places = set(files)
+        self.files, self._outline = paths, outline
         return True
 
     def _functions(self) -> list[str]:
@@ -84,7 +83,7 @@ class Code:
             ZipFile(BytesIO(Front(url).request("GET", "").body)) as old,
             ZipFile(bundle, "w") as new,
         ):
-            for place in sorted({*old.namelist(), *files} - (self._places - files.keys())):
+            for place in sorted({*old.namelist(), *files} - (self.files.keys() - files.keys())):
                 new.writestr(place, files[place] if place in files else old.read(place))
         return bundle.getvalue()
 
