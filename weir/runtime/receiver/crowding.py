@@ -7,7 +7,7 @@ function takes them in sorted order, so that rivals fall in behind one another.
 from weir.runtime.receiver.pending import Pending, grouped
 
 _FEWEST_KEYS = 6
-_TRIES_IN_A_ROW = 3
+_TRIES_IN_A_ROW = 6
 _WIDENING = 1.04  # from the fewest to a hundred in about seventy rounds
 
 
