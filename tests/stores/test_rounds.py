@@ -75,18 +75,20 @@ def test_after_losing_a_round_it_takes_fewer_keys_in_sorted_order_and_so_does_th
 
     outcomes = receive(contested, [*deposits("c"), withdraw("w", "a00")], crowding=crowding)
     assert statuses(outcomes) == ["applied"] * 25
-    _, first, second = contested.tried
-    assert first + sorted(second) == [f"a{n:02}" for n in range(24)]
+    _, *narrow = contested.tried
+    assert len(narrow) > 1
+    assert [name for names in narrow for name in sorted(names)] == [f"a{n:02}" for n in range(24)]
 
     receive(contested, deposits("d"), crowding=crowding)
-    assert len(contested.tried[3]) < 24
+    assert len(contested.tried[1 + len(narrow)]) < 24
 
 
 def test_rounds_widen_again_once_the_rivals_have_gone(store):
-    contested = Losing(store, lambda change: contested.rounds == 1)
+    contested = Losing(store, lambda change: len(contested.tried) == 1)
     crowding = Crowding(billed=True)
 
-    for batch in range(12):
+    for batch in range(20):
+        contested.rounds = 0
         receive(contested, deposits(f"c{batch}."), crowding=crowding)
 
     assert len(contested.tried[-1]) == 24

@@ -1,7 +1,7 @@
 """How many keys go into one round, while other functions want the same ones.
 
-Where a lost round is billed in full, losing most of one makes the next take fewer keys. Every
-function takes them in sorted order, so that rivals fall in behind one another.
+Where a lost round is billed in full, losing most of one limits the next to as many keys as it
+won. Every function takes them in sorted order, so that rivals fall in behind one another.
 """
 
 from weir.runtime.receiver.pending import Pending, grouped
@@ -33,6 +33,6 @@ class Crowding:
         if left and not rivals:  # a throttle or an outage, which must not hold up other keys
             self._most_keys = float("inf")
         elif lost > max(tried, _FEWEST_KEYS) / 2:
-            self._most_keys = max(tried / 2, _FEWEST_KEYS)
+            self._most_keys = max(tried - lost, _FEWEST_KEYS)
         else:
             self._most_keys *= _WIDENING
