@@ -40,8 +40,11 @@ class Weir:
         self._monkeypatch.setattr("sys.argv", ["weir", *arguments.split()])
         self._monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin)))
         on_interrupt = signal.getsignal(signal.SIGINT)
+        # As in a process of its own. An emulator that other tests share would take it for its end.
+        on_kill = signal.signal(signal.SIGTERM, signal.SIG_DFL)
         with pytest.raises(SystemExit) as ending:
             main()
+        signal.signal(signal.SIGTERM, on_kill)
         signal.signal(signal.SIGINT, on_interrupt)
         return Ran(ending.value.code, *self._capsys.readouterr())
 
